@@ -1,0 +1,49 @@
+# Everything that building, testing and linting need. `make env` installs it into build/env.
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - gxx >=14,<15
+  - cmake >=3.25
+  - ninja
+  - ccache
+  - mold
+  - pkg-config
+  # C++ libraries
+  - cli11 >=2.4
+  - eigen >=3.4
+  - fmt >=11
+  - indicators
+  - libexif
+  - libhwy >=1.2
+  - libjpeg-turbo >=3
+  - libonnx >=1.22,<1.23
+  - libpng
+  - libwebp
+  - libzip
+  - nlohmann_json >=3.11
+  - onnxruntime-cpp >=1.19 *cpu*
+  - taskflow >=4,<5
+  - xxhash >=0.8
+  - zlib
+  # Python
+  - python >=3.11,<3.12
+  - nanobind >=2.4
+  - numpy
+  - onnx >=1.22,<1.23
+  - onnxruntime >=1.26,<1.27 *cpu*
+  - onnxscript
+  - pytorch >=2.13,<2.14 cpu*
+  - torchvision >=0.28,<0.29 cpu*
+  - timm
+  - transformers
+  # Tests, the demo's photographs, linters
+  - gtest
+  - gmock
+  - pytest
+  - scikit-image
+  - clang-22  # the compiler headers that clang-tidy reads
+  - clang-format >=22,<23
+  - clang-tools >=22,<23
+  - mypy
+  - ruff

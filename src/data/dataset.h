@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/signature.h"
+
+namespace planish {
+
+/// How images become tensors, as far as the user said. What is left out comes from the model's metadata.
+struct PreprocessOptions {
+  std::string preset;             ///< "imagenet", or empty.
+  std::optional<int64_t> resize;  ///< The shorter side, before the centre crop.
+  std::vector<int64_t> crop;      ///< One size, or height and width. The model's input by default.
+  std::string interpolation;      ///< "bilinear", "bicubic", "nearest", or empty.
+  std::vector<double> mean;       ///< One value or one per channel, for pixels scaled to [0, 1].
+  std::vector<double> std;
+};
+
+struct DataOptions {
+  Path source;  ///< Any form of DATA; see docs/data.md.
+  PreprocessOptions preprocess;
+  Path classes;  ///< The model's class names, one a line; overrides its metadata.
+  /// False, as for calibration, lets class folders or labels that the model does not know pass.
+  bool labels = true;
+  /// Keeps at most this many samples, drawn evenly across the classes by `seed`. 0 keeps all.
+  size_t limit = 0;
+  uint64_t seed = 0;
+};
+
+/// Samples that are ready for a model. They are read on demand, from any number of threads.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  /// The number of feeds; never 0.
+  virtual size_t size() const = 0;
+
+  /// Fits the signature that the data was opened for, in type and shape.
+  virtual Feed feed(size_t index) const = 0;
+
+  /// The samples in a feed. That is 1 unless the model's batch size is fixed, when the last feed is filled
+  /// up with repeats that do not count here, or a folder of feeds holds whole batches.
+  virtual size_t sample_count(size_t index) const = 0;
+
+  /// The class index of each sample in a feed; empty if the data has no labels.
+  virtual std::vector<int64_t> labels(size_t index) const = 0;
+
+  /// Names a feed for messages: "val/cat/1.jpg", or "x.npy[17]".
+  virtual std::string describe(size_t index) const = 0;
+
+  /// Covers the contents and the choice of the samples, and their preprocessing. Reads them, in parallel.
+  virtual Digest fingerprint() const = 0;
+
+  /// Every file that the data is read from, so that no output replaces one.
+  virtual std::vector<Path> files() const = 0;
+};
+
+/// Finds the samples, and checks all that can be checked without decoding them.
+std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Signature& model);
+
+}  // namespace planish

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/files.h"
+#include "base/signature.h"
+
+namespace planish {
+
+/// An ONNX model in memory. Large weights stand beside the protobuf, so it may be of any size.
+struct ModelImage {
+  std::string proto;
+  /// The main graph's initializers that `proto` marks as external data, by name.
+  std::vector<std::pair<std::string, Tensor>> weights;
+  /// What messages call the model: usually the file that it came from.
+  std::string label;
+};
+
+/// A file that a runtime loads, or its contents.
+using Artifact = std::variant<Path, ModelImage>;
+
+/// A model may hold nodes `planish.runtime.Observe<slot = N>(float tensor) => (float scalar)`. Each hands
+/// its input to the session's observer while that is still in the processor's cache.
+inline constexpr std::string_view observer_domain = "planish.runtime";
+inline constexpr std::string_view observer_op = "Observe";
+using Observer = std::function<void(int64_t slot, const Shape& shape, std::span<const float> values)>;
+
+struct SessionOptions {
+  /// Threads within one run; 0 is the runtime's default. With 1, run() works on the caller's thread alone.
+  int threads = 0;
+  /// False runs the graph as written: quicker to load, and free of the runtime's own rewrites.
+  bool optimize = true;
+  /// Records each kernel's time, for layer_times().
+  bool profile = false;
+  /// What it throws comes out of run() unchanged.
+  Observer observer;
+};
+
+/// A kernel of the graph that the runtime really executes.
+struct Layer {
+  std::string name;
+  std::string op;
+  /// Whether it computes on, or moves, 8-bit integers. Conversions to and from float are not integer layers.
+  bool integer = false;
+  double mean_ms = 0;
+};
+
+/// A loaded artifact. Several threads may call run() at once.
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  virtual const Signature& signature() const = 0;
+
+  /// One tensor for each output. A feed that does not fit the signature is an Error that names the input.
+  virtual std::vector<Tensor> run(const Feed& feed) = 0;
+
+  /// Kernels in the order they ran, averaged over all runs but the first `warmup_runs`.
+  /// Needs SessionOptions::profile, and ends the recording.
+  virtual std::vector<Layer> layer_times(size_t warmup_runs) = 0;
+};
+
+/// A vendor's inference library on this machine.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual std::string version() const = 0;
+  virtual std::unique_ptr<Session> load(const Artifact& artifact,
+                                        const SessionOptions& options = {}) const = 0;
+};
+
+/// Loads the library on first use. If it is not installed, the Error names the package to install.
+const Runtime& onnxruntime();
+
+}  // namespace planish

@@ -1,0 +1,6 @@
+find_package(GTest CONFIG REQUIRED)
+foreach(folder support ${PLANISH_LAYERS})
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
