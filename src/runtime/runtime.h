@@ -16,7 +16,7 @@ namespace planish {
 /// An ONNX model in memory. Large weights stand beside the protobuf, so it may be of any size.
 struct ModelImage {
   std::string proto;
-  /// The main graph's initializers that `proto` marks as external data, by name.
+  /// The main graph's initializers that `proto` marks as external data, by name. Each must have a use.
   std::vector<std::pair<std::string, Tensor>> weights;
   /// What messages call the model: usually the file that it came from.
   std::string label;
@@ -32,7 +32,7 @@ inline constexpr std::string_view observer_op = "Observe";
 using Observer = std::function<void(int64_t slot, const Shape& shape, std::span<const float> values)>;
 
 struct SessionOptions {
-  /// Threads within one run; 0 is the runtime's default. With 1, run() works on the caller's thread alone.
+  /// Threads within one run; 0 is worker_count(). With 1, run() works on the caller's thread alone.
   int threads = 0;
   /// False runs the graph as written: quicker to load, and free of the runtime's own rewrites.
   bool optimize = true;
@@ -48,6 +48,7 @@ struct Layer {
   std::string op;
   /// Whether it computes on, or moves, 8-bit integers. Conversions to and from float are not integer layers.
   bool integer = false;
+  /// Time in one run of the model. That of an If or a Loop leaves out the kernels of its body.
   double mean_ms = 0;
 };
 
@@ -59,6 +60,7 @@ class Session {
   virtual const Signature& signature() const = 0;
 
   /// One tensor for each output. A feed that does not fit the signature is an Error that names the input.
+  /// Sequences, maps and optionals come back as `Tensor{}`, which also stands for an absent optional input.
   virtual std::vector<Tensor> run(const Feed& feed) = 0;
 
   /// Kernels in the order they ran, averaged over all runs but the first `warmup_runs`.
@@ -77,7 +79,12 @@ class Runtime {
                                         const SessionOptions& options = {}) const = 0;
 };
 
-/// Loads the library on first use. If it is not installed, the Error names the package to install.
+/// Loads the library on first use: $PLANISH_ONNXRUNTIME, or else the Python package's, or else the system's.
+/// If it is not installed, the Error names the package to install.
 const Runtime& onnxruntime();
+
+/// Says where Python's `onnxruntime` package is (the folder that holds `capi`), for one that is not under
+/// installation_prefix(). Has no effect once the library is loaded.
+void set_onnxruntime_package(const Path& folder);
 
 }  // namespace planish

@@ -1,0 +1,5 @@
+# Headers only: the library itself is loaded at run time.
+find_path(ONNXRUNTIME_HEADERS onnxruntime_c_api.h REQUIRED PATH_SUFFIXES onnxruntime/core/session onnxruntime)
+
+planish_library(runtime PUBLIC planish::base PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(planish_runtime SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})

@@ -1,0 +1,103 @@
+#include "runtime/onnxruntime/library.h"
+
+#include <dlfcn.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <mutex>
+
+#include "base/installation.h"
+#include "runtime/onnxruntime/messages.h"
+#include "runtime/runtime.h"
+
+namespace planish {
+namespace {
+
+constexpr std::string_view remedy =
+    "Install the Python package onnxruntime (1.19 or later), or set PLANISH_ONNXRUNTIME to its "
+    "libonnxruntime.so";
+
+std::mutex package_mutex;
+Path named_package;
+
+std::vector<Path> entries_starting_with(const Path& folder, std::string_view start) {
+  std::vector<Path> found;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+    if (entry.path().filename().string().starts_with(start)) found.push_back(entry.path());
+  }
+  std::ranges::sort(found, std::greater{});
+  return found;
+}
+
+std::string find_library() {
+  if (const char* chosen = std::getenv("PLANISH_ONNXRUNTIME"); chosen && *chosen) return chosen;
+  std::vector<Path> packages;
+  if (const std::scoped_lock lock(package_mutex); !named_package.empty()) packages.push_back(named_package);
+  for (const Path& python : entries_starting_with(installation_prefix() / "lib", "python3.")) {
+    packages.push_back(python / "site-packages" / "onnxruntime");
+  }
+  for (const Path& package : packages) {
+    const auto files = entries_starting_with(package / "capi", "libonnxruntime.so.");
+    if (!files.empty()) return files.front();
+  }
+  return "libonnxruntime.so.1";
+}
+
+void discard_log(void*, OrtLoggingLevel, const char*, const char*, const char*, const char*) {}
+
+ort::Library open_library() {
+  const std::string file = find_library();
+  // RTLD_LOCAL keeps it apart from the second copy of the runtime inside Python's module.
+  void* handle = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (handle == nullptr) fail("cannot load ONNX Runtime ({}). {}", ::dlerror(), remedy);
+  const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(handle, "OrtGetApiBase"));
+  if (entry == nullptr) fail("'{}' is not ONNX Runtime. {}", file, remedy);
+
+  ort::Library library{.version = entry()->GetVersionString()};
+  // Asking an older library for the API would make it print a complaint.
+  const std::string_view minor = std::string_view(library.version).substr(library.version.find('.') + 1);
+  std::from_chars(minor.begin(), minor.end(), library.release);
+  if (library.release < ort::api_version) {
+    fail("'{}' is ONNX Runtime {}, which is too old. {}", file, library.version, remedy);
+  }
+  library.api = entry()->GetApi(ort::api_version);
+
+  const OrtApi& api = *library.api;
+  const auto require = [&](OrtStatus* status) {
+    const ort::Owned<OrtStatus> failure(status, api.ReleaseStatus);
+    if (failure) fail("cannot start ONNX Runtime: {}", ort::plain_message(api.GetErrorMessage(status)));
+  };
+  require(api.CreateEnvWithCustomLogger(discard_log, nullptr, ORT_LOGGING_LEVEL_FATAL, "planish",
+                                        &library.environment));
+  require(api.DisableTelemetryEvents(library.environment));
+  return library;
+}
+
+}  // namespace
+
+void set_onnxruntime_package(const Path& folder) {
+  const std::scoped_lock lock(package_mutex);
+  named_package = folder;
+}
+
+const ort::Library& ort::library() {
+  // Never destroyed, because Python may drop a session after static destructors have run.
+  static const Library* const loaded = new Library(open_library());
+  return *loaded;
+}
+
+void ort::check(OrtStatus* status) {
+  const Owned<OrtStatus> failure(status, api().ReleaseStatus);
+  if (failure) throw Failure(plain_message(api().GetErrorMessage(status)));
+}
+
+OrtAllocator* ort::allocator() { return get<OrtAllocator*>(api().GetAllocatorWithDefaultOptions); }
+
+std::string ort::take_text(char* text) {
+  std::string copy = text;
+  check(api().AllocatorFree(allocator(), text));
+  return copy;
+}
+
+}  // namespace planish

@@ -1,0 +1,171 @@
+#include <fmt/ranges.h>
+
+#include <optional>
+#include <ranges>
+
+#include "base/parallel.h"
+#include "runtime/onnxruntime/library.h"
+#include "runtime/onnxruntime/observe.h"
+#include "runtime/onnxruntime/profile.h"
+#include "runtime/onnxruntime/values.h"
+#include "runtime/runtime.h"
+
+namespace planish {
+namespace ort {
+namespace {
+
+/// Named values, as the parallel arrays that the API takes. The names and tensors must outlive it.
+struct Bindings {
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> values;
+  std::vector<Owned<OrtValue>> owners;
+
+  void add(const std::string& name, const Tensor& tensor) {
+    names.push_back(name.c_str());
+    values.push_back(owners.emplace_back(to_value(tensor)).get());
+  }
+};
+
+Owned<OrtSession> open(const Path& path, OrtSessionOptions* options) {
+  const InputFile readable(path);
+  return create(api().ReleaseSession, api().CreateSession, library().environment, path.c_str(), options);
+}
+
+Owned<OrtSession> open(const ModelImage& image, OrtSessionOptions* options) {
+  Bindings weights;
+  for (const auto& [name, tensor] : image.weights) weights.add(name, tensor);
+  if (!image.weights.empty()) {
+    check(api().AddExternalInitializers(options, weights.names.data(), weights.values.data(),
+                                        weights.names.size()));
+  }
+  return create(api().ReleaseSession, api().CreateSessionFromArray, library().environment, image.proto.data(),
+                image.proto.size(), options);
+}
+
+std::string label_of(const Artifact& artifact) {
+  const auto* path = std::get_if<Path>(&artifact);
+  const std::string label = path ? path->string() : std::get<ModelImage>(artifact).label;
+  return label.empty() ? "the model" : fmt::format("'{}'", label);
+}
+
+class OnnxSession final : public Session {
+ public:
+  OnnxSession(const Artifact& artifact, const SessionOptions& options) : label_(label_of(artifact)) {
+    try {
+      const auto settings = configure(options);
+      session_ = std::visit([&](const auto& model) { return open(model, settings.get()); }, artifact);
+      signature_ = read_signature(session_.get());
+    } catch (const Failure& failure) {
+      fail("ONNX Runtime cannot load {}: {}", label_, failure.what());
+    }
+    for (const Port& output : signature_.outputs) output_names_.push_back(output.name.c_str());
+  }
+
+  const Signature& signature() const override { return signature_; }
+
+  std::vector<Tensor> run(const Feed& feed) override {
+    check_feed(feed);
+    try {
+      return execute(feed);
+    } catch (const Failure& failure) {
+      ObserveOperator::rethrow_failure();
+      fail("ONNX Runtime cannot run {}: {}", label_, failure.what());
+    }
+  }
+
+  std::vector<Layer> layer_times(size_t warmup_runs) override {
+    try {
+      const Path trace = take_text(get<char*>(api().SessionEndProfiling, session_.get(), allocator()));
+      if (trace.empty()) fail<Failure>("it is not recording");
+      const MappedFile file(trace);
+      return read_profile({reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()},
+                          warmup_runs);
+    } catch (const Failure& failure) {
+      fail("ONNX Runtime cannot profile {}: {}", label_, failure.what());
+    }
+  }
+
+ private:
+  Owned<OrtSessionOptions> configure(const SessionOptions& options) {
+    auto owner = create(api().ReleaseSessionOptions, api().CreateSessionOptions);
+    OrtSessionOptions* settings = owner.get();
+    // Left to itself, the runtime starts a thread on every core, whatever the affinity mask allows.
+    check(api().SetIntraOpNumThreads(
+        settings, options.threads > 0 ? options.threads : static_cast<int>(worker_count())));
+    // Threads that went on spinning after a run would slow whatever comes next.
+    check(api().AddSessionConfigEntry(settings, "session.force_spinning_stop", "1"));
+    check(api().SetSessionLogSeverityLevel(settings, ORT_LOGGING_LEVEL_FATAL));
+    if (!options.optimize) check(api().SetSessionGraphOptimizationLevel(settings, ORT_DISABLE_ALL));
+    if (options.profile) check(api().EnableProfiling(settings, (traces_.emplace().path() / "trace").c_str()));
+    if (options.observer) observe_.emplace(options.observer).add_to(settings);
+    return owner;
+  }
+
+  void check_feed(const Feed& feed) const {
+    const std::vector<Port>& inputs = signature_.inputs;
+    if (feed.size() != inputs.size()) {
+      fail("{} needs one tensor for each of its inputs ({}), found {}", label_,
+           fmt::join(inputs | std::views::transform(&Port::name), ", "), feed.size());
+    }
+    for (size_t index = 0; index < feed.size(); ++index) {
+      const auto& [name, type] = inputs[index];
+      const Tensor& given = feed[index];
+      if (type.dtype != DType::undefined && given.dtype() != type.dtype) {
+        fail("input '{}' of {} takes {} elements, found {}", name, label_, to_string(type.dtype),
+             to_string(given.dtype()));
+      }
+      if (!type.admits(given.shape())) {
+        fail("input '{}' of {} has shape {}, found {}", name, label_, to_string(*type.dims),
+             to_string(given.shape()));
+      }
+    }
+  }
+
+  std::vector<Tensor> execute(const Feed& feed) {
+    Bindings inputs;
+    for (size_t index = 0; index < feed.size(); ++index) {
+      if (feed[index].dtype() != DType::undefined) inputs.add(signature_.inputs[index].name, feed[index]);
+    }
+    std::vector<OrtValue*> values(output_names_.size());
+    check(api().Run(session_.get(), nullptr, inputs.names.data(), inputs.values.data(), inputs.names.size(),
+                    output_names_.data(), output_names_.size(), values.data()));
+    std::vector<Owned<OrtValue>> owners;
+    owners.reserve(values.size());
+    for (OrtValue* value : values) owners.emplace_back(value, api().ReleaseValue);
+    std::vector<Tensor> outputs(values.size());
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      outputs[index] = to_tensor(std::move(owners[index]), signature_.outputs[index].type.dtype, feed);
+    }
+    return outputs;
+  }
+
+  std::string label_;
+  // The session uses these two until it is released, so they stand before it.
+  std::optional<TemporaryFolder> traces_;
+  std::optional<ObserveOperator> observe_;
+  Owned<OrtSession> session_{nullptr, nullptr};
+  Signature signature_;
+  std::vector<const char*> output_names_;
+};
+
+class OnnxRuntime final : public Runtime {
+ public:
+  std::string_view name() const override { return "onnxruntime"; }
+  std::string version() const override { return version_; }
+  std::unique_ptr<Session> load(const Artifact& artifact, const SessionOptions& options) const override {
+    return std::make_unique<OnnxSession>(artifact, options);
+  }
+
+ private:
+  std::string version_ = library().version;
+};
+
+}  // namespace
+}  // namespace ort
+
+const Runtime& onnxruntime() {
+  static const ort::OnnxRuntime runtime;
+  return runtime;
+}
+
+}  // namespace planish

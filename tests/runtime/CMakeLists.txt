@@ -1,0 +1,7 @@
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX REQUIRED)
+find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
+cmake_path(GET ONNXRUNTIME_LIBRARY PARENT_PATH onnxruntime_folder)
+
+planish_test(runtime planish::runtime ONNX::onnx protobuf::libprotobuf)
+set_target_properties(runtime_test PROPERTIES BUILD_RPATH ${onnxruntime_folder})

@@ -1,0 +1,67 @@
+#include <chrono>
+#include <thread>
+
+#include "runtime/models.h"
+#include "support/errors.h"
+
+namespace planish {
+namespace {
+
+using testing::_;
+using testing::ElementsAre;
+using testing::FieldsAre;
+
+TEST(LayerTimes, TellsIntegerKernelsFromConversions) {
+  const auto session = load(R"(
+    g (float[1,1,4,4] x) => (float[1,1,2,2] y) <float s = {0.1}, uint8 z = {0}, int8[1,1,1,1] w = {3}, int8 wz = {0}> {
+      q = QuantizeLinear(x, s, z)
+      c = QLinearConv(q, s, z, w, s, wz, s, z)
+      p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c)
+      d = DequantizeLinear(p, s, z)
+      y = Transpose(d)
+    })",
+                            {.optimize = false, .profile = true});
+  session->run({filled({1, 1, 4, 4}, 1)});
+  EXPECT_THAT(session->layer_times(0),
+              ElementsAre(FieldsAre(_, "QuantizeLinear", false, _), FieldsAre(_, "QLinearConv", true, _),
+                          FieldsAre(_, "MaxPool", true, _), FieldsAre(_, "DequantizeLinear", false, _),
+                          FieldsAre(_, "Transpose", false, _)));
+}
+
+TEST(LayerTimes, KeepsOddNames) {
+  auto model = parse_model("g (float[1] x) => (float[1] y) { y = Neg(x) }");
+  const std::string name = "a \"b\",\\\n\"dur\" :9\xff";
+  model.mutable_graph()->mutable_node(0)->set_name(name);
+  const auto session = load(model, {.profile = true});
+  session->run({filled({1}, 1)});
+  EXPECT_THAT(session->layer_times(0), ElementsAre(FieldsAre(name, "Neg", false, _)));
+}
+
+TEST(LayerTimes, LeavesOutWarmUpAndCountsABodyOnce) {
+  std::chrono::milliseconds pause(300);
+  const auto session =
+      load(R"(
+    g (float[1] x, bool c) => (float y) {
+      [choice] y = If(c) <
+        then_branch = t () => (float a) { [slow] a = planish.runtime.Observe<slot = 0>(x) },
+        else_branch = e () => (float b) { b = ReduceSum<keepdims = 0>(x) }>
+    })",
+           {.profile = true, .observer = [&](auto...) { std::this_thread::sleep_for(pause); }});
+  for (int run = 0; run < 3; ++run) {
+    session->run({filled({1}, 1), Tensor::scalar(true)});
+    pause = std::chrono::milliseconds(40);
+  }
+  EXPECT_THAT(
+      session->layer_times(1),
+      ElementsAre(FieldsAre("slow", "Observe", false, testing::AllOf(testing::Ge(40), testing::Lt(120))),
+                  FieldsAre("choice", "If", false, testing::Lt(40))));
+}
+
+TEST(LayerTimes, NeedsARecordedRun) {
+  const std::string graph = "g (float[1] x) => (float[1] y) { y = Neg(x) }";
+  EXPECT_THAT([&] { load(graph)->layer_times(0); }, fails_with("'m.onnx'", "not recording"));
+  EXPECT_THAT([&] { load(graph, {.profile = true})->layer_times(0); }, fails_with("recorded 0 runs"));
+}
+
+}  // namespace
+}  // namespace planish
