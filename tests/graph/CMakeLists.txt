@@ -1,0 +1,1 @@
+planish_test(graph test_support)
