@@ -1,0 +1,1 @@
+planish_library(rewrite PUBLIC planish::graph planish::runtime)

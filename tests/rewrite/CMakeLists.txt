@@ -1,0 +1,1 @@
+planish_test(rewrite test_support)
