@@ -32,7 +32,6 @@ dependencies:
   - numpy
   - onnx >=1.22,<1.23
   - onnxruntime >=1.26,<1.27 *cpu*
-  - onnxscript
   - pytorch >=2.13,<2.14 cpu*
   - torchvision >=0.28,<0.29 cpu*
   - timm
@@ -47,3 +46,7 @@ dependencies:
   - clang-tools >=22,<23
   - mypy
   - ruff
+  # conda-forge's onnxscript is too old for this PyTorch's exporter.
+  - pip
+  - pip:
+      - onnxscript >=0.7,<0.8
