@@ -19,6 +19,7 @@ dependencies:
   - libjpeg-turbo >=3
   - libonnx >=1.22,<1.23
   - libpng
+  - libutf8proc
   - libwebp
   - libzip
   - nlohmann_json >=3.11
