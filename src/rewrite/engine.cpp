@@ -28,6 +28,26 @@ std::optional<Verdict> escape(const Match& match) {
   return std::nullopt;
 }
 
+// A replacement joins one group and becomes its way out, so no node that stays may be that group's way out
+// too.
+bool breaks_up_a_group(const Match& match) {
+  const auto group = match.pattern().shares_inner_nodes() ? match.root().group : match.group();
+  return std::ranges::any_of(match.nodes(),
+                             [&](const Node* node) { return node->group && node->group != group; });
+}
+
+void check_groups(const Model& model) {
+  std::unordered_set<const Group*> ended;
+  for (const auto nodes = all_nodes(model.graph()); const Node* node : nodes | std::views::reverse) {
+    if (!node->group || ended.insert(node->group.get()).second) continue;
+    const auto is_outside = [&](const Use& use) { return use.node->group != node->group; };
+    for (const Value* value : node->outputs) {
+      if (value && (value->is_output() || std::ranges::any_of(value->uses, is_outside)))
+        fail("'{}' is used outside its group {}", value->name, node->group->name);
+    }
+  }
+}
+
 size_t new_sweep_number() {
   static std::atomic<size_t> sweeps = 0;
   return ++sweeps;
@@ -41,6 +61,7 @@ std::optional<Match> Engine::find_match(const Model& model, const Node& root, co
   std::optional<Verdict> first_refusal;
   for_each_binding(pattern.expr(), root, available, [&](const Binding& binding) {
     Match match(pattern, model, options_.evaluator, binding);
+    if (phase_ != Phase::quantize && breaks_up_a_group(match)) return false;
     Verdict verdict = pattern.verdict(match);
     if (verdict.kind == Verdict::Kind::accepted && !pattern.shares_inner_nodes()) {
       if (auto refusal = escape(match)) verdict = std::move(*refusal);
@@ -101,7 +122,10 @@ bool Engine::apply(Model& model, const Match& match, std::list<Node>::const_iter
     fail("the patterns do not settle on {}: '{}' keeps applying", model.label(), step->id);
   if (const Node* first_new = rewriter.commit(std::move(results))) resume = first_new->position;
   record(std::move(*step));
-  if (options_.checked) check_links(model);
+  if (options_.checked) {
+    check_links(model);
+    check_groups(model);
+  }
   return true;
 }
 

@@ -11,7 +11,7 @@ struct EngineOptions {
   Evaluator evaluator;
   /// Ids of steps to list but not apply.
   std::set<std::string> disabled;
-  /// Verifies the graph's links after every step.
+  /// Verifies the graph's links and groups after every step.
   bool checked = false;
   /// No step is applied after this many, so that a bad one can be found by bisection.
   size_t fuel = std::numeric_limits<size_t>::max();

@@ -14,6 +14,13 @@ Match::Match(const Pattern& pattern, const Model& model, const Evaluator& evalua
   }
 }
 
+std::shared_ptr<const Group> Match::group() const {
+  for (const Node* node : nodes_ | std::views::reverse) {
+    if (node->group) return node->group;
+  }
+  return nullptr;
+}
+
 const Value* Match::find(const Capture& capture) const {
   for (const auto& [name, value] : captures_) {
     if (name == capture.name()) return value;

@@ -48,6 +48,9 @@ class Match {
   /// Each once, with the root last.
   const std::vector<const Node*>& nodes() const { return nodes_; }
 
+  /// The group that a replacement joins: the root's, or else that of another matched node.
+  std::shared_ptr<const Group> group() const;
+
   /// Null if the capture is in a part of the pattern that did not take part.
   const Value* find(const Capture& capture) const;
   bool has(const Capture& capture) const { return find(capture) != nullptr; }

@@ -22,7 +22,11 @@ std::string describe(const TensorType& type) {
 }  // namespace
 
 Rewriter::Rewriter(Model& model, const Match& match)
-    : model_(model), root_(match.root()), graph_(*root_.graph), pattern_(match.pattern().name()) {
+    : model_(model),
+      root_(match.root()),
+      graph_(*root_.graph),
+      group_(match.group()),
+      pattern_(match.pattern().name()) {
   // A long chain that is merged link by link would otherwise copy an ever longer list.
   constexpr size_t most_sources = 32;
   for (const Node* node : match.nodes()) {
@@ -34,7 +38,7 @@ Rewriter::Rewriter(Model& model, const Match& match)
 
 const Node& Rewriter::node(Operation operation, Values inputs, size_t output_count) {
   const std::string wanted_name = std::exchange(operation.name, root_.name + "/" + operation.op);
-  operation.group = root_.group;
+  operation.group = group_;
   operation.made_by = pattern_;
   operation.sources = sources_;
   const Node& added = model_.emit(graph_, &root_, std::move(operation), std::move(inputs), output_count);

@@ -4,8 +4,8 @@
 
 namespace planish {
 
-/// The one door through which a pattern changes a model. New nodes go before the match's root, join its
-/// group, record where they came from, and have their types inferred at once.
+/// The one door through which a pattern changes a model. New nodes go before the match's root, join the
+/// match's group, record where they came from, and have their types inferred at once.
 class Rewriter {
  public:
   Rewriter(Model& model, const Match& match);
@@ -45,6 +45,7 @@ class Rewriter {
   Model& model_;
   const Node& root_;
   const Graph& graph_;
+  std::shared_ptr<const Group> group_;
   std::string pattern_;
   std::vector<std::string> sources_;
   /// The nodes and values added, with the names that they should get once those are free.
