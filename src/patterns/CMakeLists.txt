@@ -1,0 +1,1 @@
+planish_library(patterns PUBLIC planish::rewrite)

@@ -1,0 +1,1 @@
+planish_test(patterns test_support planish::patterns)
