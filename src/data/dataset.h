@@ -25,7 +25,7 @@ struct DataOptions {
   Path source;  ///< Any form of DATA; see docs/data.md.
   PreprocessOptions preprocess;
   Path classes;  ///< The model's class names, one a line; overrides its metadata.
-  /// False, as for calibration, lets class folders or labels that the model does not know pass.
+  /// False, as for calibration, reports no labels, so those that the model does not know pass.
   bool labels = true;
   /// Keeps at most this many samples, drawn evenly across the classes by `seed`. 0 keeps all.
   size_t limit = 0;
