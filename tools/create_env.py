@@ -19,7 +19,7 @@ async def create(description: Path, prefix: Path) -> None:
     await rattler.install(records, prefix.absolute(), show_progress=sys.stderr.isatty())
     for entry in wanted["dependencies"]:
         if isinstance(entry, dict):
-            pip = [prefix / "bin/python", "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
+            pip = [f"{prefix}/bin/python", "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
             subprocess.run([*pip, *entry["pip"]], check=True)
 
 
