@@ -1,0 +1,64 @@
+"""`planish import`, which the command runs as `python -m planish.importer`."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+from typing import Any, TextIO
+
+from . import ModelImportError, import_model
+
+
+def _take_over(descriptor: int) -> TextIO:
+    """Return the only stream that still reaches `descriptor`; the libraries, native ones too, go unheard."""
+    stream = os.fdopen(os.dup(descriptor), "w", buffering=1, errors="backslashreplace")
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), descriptor)
+    return stream
+
+
+def _to_text(summary: dict[str, Any]) -> str:
+    lines = [f"Wrote {summary['path']}"]
+    for kind in ("input", "output"):
+        for port in summary[f"{kind}s"]:
+            shape = ", ".join("?" if dim is None else str(dim) for dim in port["shape"])
+            lines.append(f"  {kind:<14}{port['name']}: {port['dtype']} [{shape}]")
+    for title, key in (("preprocessing", "preprocess"), ("classes", "classes")):
+        lines.append(f"  {title:<14}{'recorded' if summary[key] else 'not recorded'}")
+    return "\n".join(lines + [f"Note: {note}" for note in summary["notes"]])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="planish import",
+        description="Export a PyTorch model to ONNX, with its preprocessing and classes.",
+        epilog="Example: planish import timm:resnet18.a1_in1k -o resnet18.onnx",
+    )
+    parser.add_argument("source", metavar="SOURCE", help="timm:NAME, torchvision:NAME, hf:NAME or FILE.pt2")
+    parser.add_argument("-o", "--output", metavar="MODEL.onnx", required=True, help="the file to write")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    arguments = parser.parse_args()
+
+    out, err = _take_over(1), _take_over(2)
+    # Unwinding removes the half-written file.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        summary = import_model(
+            arguments.source,
+            arguments.output,
+            on_stage=lambda stage: err.isatty() and err.write(f"{stage}\n"),
+        )
+    except KeyboardInterrupt:
+        return 130
+    except ModelImportError as error:
+        print(f"planish: error: {error}", file=err)
+        if arguments.json:
+            print(json.dumps({"error": str(error)}), file=out)
+        return 1
+    print(json.dumps(summary, indent=2) if arguments.json else _to_text(summary), file=out)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
