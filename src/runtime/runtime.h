@@ -26,7 +26,8 @@ struct ModelImage {
 using Artifact = std::variant<Path, ModelImage>;
 
 /// A model may hold nodes `planish.runtime.Observe<slot = N>(float tensor) => (float scalar)`. Each hands
-/// its input to the session's observer while that is still in the processor's cache.
+/// its input to the session's observer while that is still in the processor's cache, provided that they stand
+/// in the reverse order of their inputs: ONNX Runtime works towards the last node without consumers first.
 inline constexpr std::string_view observer_domain = "planish.runtime";
 inline constexpr std::string_view observer_op = "Observe";
 using Observer = std::function<void(int64_t slot, const Shape& shape, std::span<const float> values)>;

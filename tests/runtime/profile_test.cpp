@@ -46,7 +46,7 @@ TEST(LayerTimes, LeavesOutWarmUpAndCountsABodyOnce) {
         then_branch = t () => (float a) { [slow] a = planish.runtime.Observe<slot = 0>(x) },
         else_branch = e () => (float b) { b = ReduceSum<keepdims = 0>(x) }>
     })",
-           {.profile = true, .observer = [&](auto...) { std::this_thread::sleep_for(pause); }});
+           {.profile = true, .observer = [&](const auto&...) { std::this_thread::sleep_for(pause); }});
   for (int run = 0; run < 3; ++run) {
     session->run({filled({1}, 1), Tensor::scalar(true)});
     pause = std::chrono::milliseconds(40);
@@ -55,6 +55,22 @@ TEST(LayerTimes, LeavesOutWarmUpAndCountsABodyOnce) {
       session->layer_times(1),
       ElementsAre(FieldsAre("slow", "Observe", false, testing::AllOf(testing::Ge(40), testing::Lt(120))),
                   FieldsAre("choice", "If", false, testing::Lt(40))));
+}
+
+TEST(LayerTimes, ShowsThatObserversInReverseOrderFollowTheirInputs) {
+  const auto session = load(R"(
+    g (float[1] x) => (float[1] y, float a, float b) {
+      [first] p = Neg(x)
+      [second] q = Exp(p)
+      [third] y = Abs(q)
+      [sees_second] b = planish.runtime.Observe<slot = 1>(q)
+      [sees_first] a = planish.runtime.Observe<slot = 0>(p)
+    })",
+                            {.profile = true, .observer = [](const auto&...) {}});
+  session->run({filled({1}, 1)});
+  std::string order;
+  for (const Layer& layer : session->layer_times(0)) order += layer.name + " ";
+  EXPECT_EQ(order, "first sees_first second sees_second third ");
 }
 
 TEST(LayerTimes, NeedsARecordedRun) {

@@ -12,7 +12,7 @@ namespace {
 
 std::unique_ptr<Session> calling(const std::function<void()>& action) {
   return load("g (float[1] x) => (float y) { y = planish.runtime.Observe<slot = 0>(x) }",
-              {.observer = [action](auto...) { action(); }});
+              {.observer = [action](const auto&...) { action(); }});
 }
 
 TEST(Timing, AlternatesSessionsInBlocks) {

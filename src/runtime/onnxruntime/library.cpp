@@ -10,6 +10,12 @@
 #include "runtime/onnxruntime/messages.h"
 #include "runtime/runtime.h"
 
+#ifdef __SANITIZE_ADDRESS__
+// The runtime's copy of cpuinfo loses a few bytes as it starts.
+extern "C" const char* __lsan_default_suppressions() { return "leak:cpuinfo_"; }
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
+#endif
+
 namespace planish {
 namespace {
 
