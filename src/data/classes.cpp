@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -21,7 +22,7 @@ std::string unquoted(std::string_view text) { return take_row(text, '\n').front(
 // Splits "n01440764 tench" or "0: tench" after its first word.
 std::pair<std::string_view, std::string> split_first_word(std::string_view line) {
   constexpr std::string_view gaps = " \t,;:";
-  const std::string_view word = line.substr(0, line.find_first_of(gaps));
+  const std::string_view word = line.substr(0, std::min(line.find_first_of(gaps), line.find("\u00a0")));
   return {word, unquoted(line.substr(std::min(line.find_first_not_of(gaps, word.size()), line.size())))};
 }
 
@@ -77,6 +78,12 @@ std::optional<Dim> class_axis(const Signature& model) {
 bool all_numbers(const std::vector<Label>& labels) {
   return std::ranges::all_of(
       labels, [](const Label& label) { return !label.used || parse_whole_number(label.text); });
+}
+
+bool is_split(const Label& folder) {
+  constexpr auto splits =
+      std::to_array<std::string_view>({"train", "training", "val", "valid", "validation", "test", "testing"});
+  return !folder.used || std::ranges::count(splits, fold_name(folder.text)) > 0;
 }
 
 constexpr std::string_view pass_classes = "pass --classes FILE with the model's classes in order, one a line";
@@ -171,6 +178,10 @@ std::vector<int64_t> Classes::of_labels(const std::vector<Label>& labels) const 
 
 std::vector<int64_t> Classes::of_folders(const std::vector<Label>& folders) const {
   if (!origin_.empty()) return by_name_or_number(folders, true);
+  if (std::ranges::all_of(folders, is_split)) {
+    fail("{} looks like a split of a data set, not a class: pass one split, or if these are classes, {}",
+         std::ranges::find(folders, true, &Label::used)->place, pass_classes);
+  }
   const int64_t used = std::ranges::count(folders, true, &Label::used);
   const bool numbers = all_numbers(folders);
   if (used != count_ && std::ssize(folders) != count_) {

@@ -32,6 +32,10 @@ struct Row {
   size_t line;
 };
 
+bool is_label_header(const std::string& cell) {
+  return std::ranges::count(label_headers, fold_name(cell)) > 0;
+}
+
 bool is_blank(const Cells& cells) { return std::ranges::all_of(cells, &std::string::empty); }
 
 class ListReader {
@@ -128,12 +132,14 @@ class ListReader {
       }
       titles.push_back(rest_.substr(0, rest_.size() - after.size()));
     }
-    // The header is the last line above that has as many cells as the first row.
+    // The header is the line above that names a column of labels, or else the last that could be one.
     std::string_view first = rest_;
     const size_t columns = filled_width(split(first, separator_));
     for (std::string_view title : titles) {
       Cells cells = split(title, separator_);
-      if (filled_width(cells) >= std::min<size_t>(columns, 2)) header_ = std::move(cells);
+      if (filled_width(cells) < std::min<size_t>(columns, 2)) continue;
+      header_ = std::move(cells);
+      if (std::ranges::any_of(header_, is_label_header)) break;
     }
   }
 

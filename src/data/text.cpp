@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <memory>
 
 #include "base/error.h"
@@ -43,6 +44,15 @@ std::optional<std::string> take_quoted(std::string_view& text, std::string_view 
     cell += text[at];
   }
   return std::nullopt;
+}
+
+std::optional<int64_t> parse_exponent(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  // Programs always sign the exponent, which tells it from a name such as "1e3".
+  const bool whole = error == std::errc() && end == text.end() && text.find('+') != std::string_view::npos &&
+                     std::abs(number) < 1e15 && number == std::floor(number);
+  return whole ? std::optional(static_cast<int64_t>(number)) : std::nullopt;
 }
 
 }  // namespace
@@ -130,6 +140,7 @@ std::string fold_name(std::string_view name) {
 }
 
 std::optional<int64_t> parse_whole_number(std::string_view text) {
+  if (text.find_first_of("eE") != std::string_view::npos) return parse_exponent(text);
   int64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const std::string_view rest = text.substr(end - text.data());

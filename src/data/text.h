@@ -34,7 +34,7 @@ std::string decompose_accents(std::string_view text);
 /// Equal for names that differ only in case, Unicode form, or spaces against underscores and hyphens.
 std::string fold_name(std::string_view name);
 
-/// Reads "7", "007", and "7.0" as data frames write it.
+/// Reads "7" and "007", and also "7.0" and "7.0e+00", as data frames and NumPy write them.
 std::optional<int64_t> parse_whole_number(std::string_view text);
 
 }  // namespace planish

@@ -25,6 +25,11 @@ TEST_F(Folders, SortedOrderCountsOnlyWithOneFolderAClass) {
   EXPECT_THAT(labels(), ElementsAre(0, 1, 2));
 }
 
+TEST_F(Folders, SplitsAreNotClasses) {
+  put_classes({"train/a", "val/a", "test/a"});
+  EXPECT_THAT(opening(), fails_with("data/test'", "pass one split"));
+}
+
 TEST_F(Folders, IdsAndNamesGiveIndices) {
   set_output({-1, 5, 1, 1});
   model.metadata["planish.classes"] = R"({"version":1, "ids":["n1","n2","n3","n4","n5"],
@@ -43,7 +48,7 @@ TEST_F(Folders, ClassFileReplacesMetadata) {
   model.metadata["planish.classes"] = R"({"version":1,"names":["cat","dog","tench"]})";
   put_classes({"cat", "tench"});
   for (const char* text : {"\xef\xbb\xbftench\r\n\r\n dog\r\n\"cat\" ", "0: tench\n1: dog\n2: cat\n",
-                           "n01440764 tench, Tinca tinca\nn02084071\nn02121620\tcat\n"}) {
+                           "n01440764\u00a0tench, Tinca tinca\nn02084071\nn02121620\tcat\n"}) {
     options.classes = put("classes.txt", text);
     EXPECT_THAT(labels(), ElementsAre(2, 0)) << text;
   }
@@ -103,6 +108,7 @@ TEST_F(Lists, SpellingsGiveTheSameSamples) {
            "\"my cafés/a, b.bmp\",2\nc.bmp,1",
            "\xef\xbb\xbfpath;label\r\n\r\nmy cafés\\a, b.bmp;2\r\n;\r\n./c.bmp ; 1.0\r\n",
            "Test set, 2024\n\nfile\tKlasse\nmy cafe\u0301s/a, b.bmp\ttench, Tinca tinca\nc.bmp\tBig_Dog\n",
+           "path;label\n;#\nmy cafés/a, b.bmp;2.000e+00\nc.bmp;1E+00\n",
            "# image label\nmy cafés/a, b.bmp  tench\n# c.bmp 0\nc.bmp big dog\n",
            ",class,note,path\r0,2,\"two\rlines, \"\"quoted\"\"\",\"my cafés/a, b.bmp\"\r1,1,,c.bmp\r",
        }) {

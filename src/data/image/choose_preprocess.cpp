@@ -20,6 +20,7 @@ struct Settings {
   std::string interpolation;
   std::vector<double> mean;
   std::vector<double> std;
+  bool cover = false;  // Without `resize`, scales the image to cover the crop.
 };
 
 template <typename Kind>
@@ -117,7 +118,7 @@ Settings combine(const PreprocessOptions& options, const Signature& model, const
           name);
     }
   }
-  Settings settings = base.value_or(Settings{});
+  Settings settings = base.value_or(Settings{.cover = true});
   const auto override = [](auto& setting, const auto& flag) {
     if (!flag.empty()) setting = flag;
   };
@@ -136,7 +137,7 @@ void choose_geometry(const Settings& settings, Preprocess& preprocess) {
   if (!settings.resize.empty()) {
     preprocess.fit = settings.resize.size() == 1 ? shorter_side : exact;
     preprocess.size = {settings.resize.front(), settings.resize.back()};
-  } else if (preprocess.crop) {
+  } else if (preprocess.crop && settings.cover) {
     preprocess.fit = cover;
     preprocess.size = *preprocess.crop;
   }
