@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <optional>
 
 #include "base/error.h"
@@ -144,7 +143,9 @@ class ListReader {
   }
 
   static size_t filled_width(const Cells& cells) {
-    return cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), std::mem_fn(&std::string::empty));
+    size_t width = cells.size();
+    while (width > 0 && cells[width - 1].empty()) --width;
+    return width;
   }
 
   std::optional<size_t> label_column(const std::vector<Row>& rows, bool labels_matter) const {

@@ -35,7 +35,9 @@ std::optional<std::string> take_quoted(std::string_view& text, std::string_view 
   if (opening == std::string_view::npos || text[opening] != '"') return std::nullopt;
   std::string cell;
   for (size_t at = opening + 1; at < text.size(); ++at) {
-    if (text[at] == '"' && !text.substr(++at).starts_with('"')) {
+    const bool quote = text[at] == '"';
+    if (quote) ++at;
+    if (quote && !text.substr(at).starts_with('"')) {
       const size_t end = std::min(text.find_first_of(ends, at), text.size());
       if (!trim(text.substr(at, end - at)).empty()) break;
       text.remove_prefix(end);

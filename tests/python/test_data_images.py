@@ -3,6 +3,7 @@
 import io
 import random
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -80,6 +81,26 @@ def test_16_bit_grey_is_scaled(file):
     grey = np.asarray(PHOTO.convert("L"))
     file.write_bytes(encode(Image.fromarray(grey.astype(np.uint16) * 257), "PNG"))
     np.testing.assert_array_equal(decode(file), np.stack([grey] * 3, axis=-1))
+
+
+def test_interlaced_16_bit_png(file):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    rgba = np.random.default_rng(0).integers(0, 65536, (9, 9, 4)).astype(">u2")
+    passes = [
+        (0, 8, 0, 8),
+        (0, 8, 4, 8),
+        (4, 8, 0, 4),
+        (0, 4, 2, 4),
+        (2, 4, 0, 2),
+        (0, 2, 1, 2),
+        (1, 2, 0, 1),
+    ]
+    rows = b"".join(b"\0" + row.tobytes() for y, dy, x, dx in passes for row in rgba[y::dy, x::dx])
+    chunks = [b"IHDR" + struct.pack(">II5B", 9, 9, 16, 6, 0, 0, 1), b"IDAT" + zlib.compress(rows), b"IEND"]
+    file.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+    assert_decodes_like_pillow(file)
 
 
 def bmp(width, height, bits, compression, extra, pixels):

@@ -1,6 +1,6 @@
 #include <array>
 #include <bit>
-#include <cstring>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "data/image/codecs.h"
@@ -19,8 +19,8 @@ std::string_view slice(std::string_view bytes, size_t offset, size_t count) {
 
 template <typename T>
 T field(std::string_view bytes, size_t offset) {
-  T value;
-  std::memcpy(&value, slice(bytes, offset, sizeof(T)).data(), sizeof(T));
+  T value{};
+  slice(bytes, offset, sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
   return value;
 }
 
