@@ -31,15 +31,7 @@ Shape choose_shape(const Port& input, const InputShapes& shapes, int64_t batch, 
 std::map<std::string, int64_t> bound_symbols(const std::vector<Port>& inputs, const InputShapes& shapes) {
   std::map<std::string, int64_t> symbols;
   for (const auto& [name, shape] : shapes) {
-    const auto input = std::ranges::find(inputs, name, &Port::name);
-    if (input == inputs.end()) {
-      fail("the model has no input '{}'; its inputs are: {}", name,
-           fmt::join(inputs | std::views::transform(&Port::name), ", "));
-    }
-    if (!input->type.admits(shape)) {
-      fail("input '{}' has shape {}, so it cannot be {}", name, to_string(*input->type.dims),
-           to_string(shape));
-    }
+    const Port* input = &require_input_shape(inputs, name, shape);
     if (!input->type.dims) continue;
     for (size_t axis = 0; axis < shape.size(); ++axis)
       symbols[(*input->type.dims)[axis].symbol] = shape[axis];
@@ -76,6 +68,19 @@ bool TensorType::admits(const Shape& shape) const {
   return !dims || std::ranges::equal(*dims, shape, [](const Dim& dim, int64_t size) {
     return !dim.is_fixed() || dim.size == size;
   });
+}
+
+const Port& require_input_shape(const std::vector<Port>& inputs, const std::string& name,
+                                const Shape& shape) {
+  const auto input = std::ranges::find(inputs, name, &Port::name);
+  if (input == inputs.end()) {
+    fail("the model has no input '{}'; its inputs are: {}", name,
+         fmt::join(inputs | std::views::transform(&Port::name), ", "));
+  }
+  if (!input->type.admits(shape)) {
+    fail("input '{}' has shape {}, so it cannot be {}", name, to_string(*input->type.dims), to_string(shape));
+  }
+  return *input;
 }
 
 Feed random_feed(const std::vector<Port>& inputs, const InputShapes& shapes, int64_t batch, int64_t extent,
