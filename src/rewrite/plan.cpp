@@ -35,6 +35,7 @@ class Entry {
   std::string text(const char* key) const { return field(key, Json::value_t::string, "text"); }
   bool flag(const char* key) const { return field(key, Json::value_t::boolean, "true or false"); }
   const Json& list(const char* key) const { return field(key, Json::value_t::array, "a list"); }
+  const Json& object(const char* key) const { return field(key, Json::value_t::object, "an object"); }
 
   template <typename Enum>
   Enum choice(const char* key, std::span<const std::string_view> names) const {
@@ -67,8 +68,11 @@ Plan read_plan(const Json& json) {
   }
   const Entry top(
       json, "the plan",
-      {"format", "version", "model", "target", "processor", "notes", "layers", "steps", "refusals"});
-  Plan plan{top.text("model"), top.text("target"), top.text("processor")};
+      {"format", "version", "model", "target", "settings", "notes", "layers", "steps", "refusals"});
+  Plan plan{top.text("model"), top.text("target")};
+  for (const auto& [key, value] : top.object("settings").items()) {
+    plan.settings[key] = value.is_string() ? value.get<std::string>() : value.dump();
+  }
   std::set<std::string> step_ids;
   for (const Json& item : top.list("steps")) {
     const Entry step(item, "step", {"id", "apply", "phase", "pattern", "group", "nodes"});
@@ -132,7 +136,7 @@ Json to_json(const Plan& plan) {
           {"version", format_version},
           {"model", plan.model_fingerprint},
           {"target", plan.target},
-          {"processor", plan.processor},
+          {"settings", plan.settings},
           {"notes", plan.notes},
           {"layers", layers},
           {"steps", steps},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -61,11 +62,14 @@ struct Decision {
   std::string reason;
 };
 
+/// Options that shape the result, as they are written on the command line: "method" to "percentile".
+using Settings = std::map<std::string, std::string>;
+
 /// All that Planish does to one model for one target, as data that a person can edit.
 struct Plan {
   std::string model_fingerprint;
   std::string target;
-  std::string processor;
+  Settings settings;
   std::vector<std::string> notes;
   std::vector<Step> steps;
   std::vector<Refusal> refusals;

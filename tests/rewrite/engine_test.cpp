@@ -161,7 +161,7 @@ class PlanFile : public testing::Test {
 
   Plan plan_{.model_fingerprint = "abc",
              .target = "onnxruntime",
-             .processor = "any",
+             .settings = {{"processor", "any"}},
              .steps = {{"a@1", Phase::convert}, {"b@2", Phase::fuse}},
              .layers = {{.id = "conv", .precision = Precision::int8}}};
   TemporaryFolder folder_;

@@ -1,0 +1,1 @@
+planish_library(hardware PUBLIC planish::runtime)

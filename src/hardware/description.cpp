@@ -1,0 +1,25 @@
+#include "hardware/description.h"
+
+#include <nlohmann/json.hpp>
+
+namespace planish {
+
+Json to_json(const Description& description) {
+  const Arithmetic& arithmetic = description.arithmetic;
+  return {{"target", description.target},
+          {"processor", to_string(description.processor)},
+          {"opset", description.opset},
+          {"activation_type", to_string(arithmetic.activation_type)},
+          {"weight_limit", arithmetic.weight_limit},
+          {"depthwise_weight_limit", arithmetic.depthwise_weight_limit}};
+}
+
+Json to_json(const Finding& finding) {
+  return {{"severity", finding.severity == Finding::Severity::error ? "error" : "warning"},
+          {"node", finding.node},
+          {"op", finding.op},
+          {"problem", finding.problem},
+          {"remedy", finding.remedy}};
+}
+
+}  // namespace planish

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+
+#include "base/dtype.h"
+#include "base/json.h"
+#include "runtime/processor.h"
+
+namespace planish {
+
+/// The integer arithmetic of a target's kernels, and the Q/DQ forms that reach them.
+struct Arithmetic {
+  /// uint8 or int8. Either holds any range, so this only decides which kernels run.
+  DType activation_type = DType::uint8;
+  /// Weights lie within plus and minus this.
+  int weight_limit = 127;
+  /// The same for convolutions with one input and one output channel a group, which have kernels of their
+  /// own.
+  int depthwise_weight_limit = 127;
+  /// The runtime quantizes a float Conv or Gemm by itself if it finds it between a DQ and a Q.
+  bool quantizes_layers_between_qdq = false;
+};
+
+/// What a target's compiler accepts and how it computes, on one family of processors.
+struct Description {
+  std::string target;
+  Processor processor = Processor::any;
+  /// Older models are converted to this opset.
+  int64_t opset = 0;
+  Arithmetic arithmetic;
+};
+
+Json to_json(const Description& description);
+
+/// Something in a model that a target cannot run, or would run wrongly or slowly.
+struct Finding {
+  enum class Severity { error, warning };
+
+  Severity severity = Severity::error;
+  /// Empty if the finding concerns the whole model.
+  std::string node;
+  std::string op;
+  std::string problem;
+  std::string remedy;
+};
+
+Json to_json(const Finding& finding);
+
+}  // namespace planish

@@ -1,0 +1,3 @@
+find_package(hwy CONFIG REQUIRED)
+
+planish_library(quant PUBLIC planish::patterns planish::hardware planish::data PRIVATE hwy::hwy)

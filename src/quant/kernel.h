@@ -1,0 +1,59 @@
+#pragma once
+
+#include "rewrite/engine.h"
+
+namespace planish {
+
+/// What a kernel does with integers.
+enum class Role {
+  weighted,   ///< Multiplies by constant weights. This is where INT8 saves time.
+  rescaling,  ///< Computes on integers, with a scale for each input and for the result: Add, Concat, pools.
+  moving,     ///< Only moves or picks values, so its results share the scale of its input: Reshape, MaxPool.
+  floating,   ///< Has no integer form. The rule's check gives the reason, as a std::string finding.
+};
+
+/// An integer kernel of a target, as a pattern. It binds `kernel_main` to the result of its main node. It may
+/// also hold a bias Add, bound to `kernel_bias`, and end in a Relu or Clip with constant bounds.
+struct KernelRule {
+  Pattern pattern;
+  Role role;
+  /// A weighted kernel that can write floats, as well as integers.
+  bool float_result = false;
+};
+
+extern const Capture kernel_main;
+extern const Capture kernel_bias;
+
+/// Nodes of a float model that the target runs as one kernel, and the precision that it gets.
+struct Kernel {
+  Role role;
+  bool float_result = false;
+  const Node* node = nullptr;
+  const Node* bias_add = nullptr;
+  const Node* clamp = nullptr;
+
+  Precision precision = Precision::floating;
+  std::string reason;
+
+  const std::string& id() const { return node->name; }
+  bool is_int8() const { return precision == Precision::int8; }
+  /// The activations that it reads.
+  Values inputs() const;
+  const Values& outputs() const { return (clamp ? clamp : bias_add ? bias_add : node)->outputs; }
+
+  // Of a weighted kernel:
+  const Tensor& weights() const { return *node->constant_input(1); }
+  /// The axis of the weights that runs over the output channels.
+  int64_t channel_axis() const;
+  int64_t channel_count() const { return weights().shape()[channel_axis()]; }
+  bool is_depthwise() const;
+  /// Null if there is no bias.
+  const Value* bias_value() const;
+  /// One for each channel.
+  std::vector<float> bias() const;
+};
+
+/// The kernels that `rules` find, in the model's order. Their precisions are not decided yet.
+std::vector<Kernel> find_kernels(const Model& model, const std::vector<KernelRule>& rules, Engine& engine);
+
+}  // namespace planish

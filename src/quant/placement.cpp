@@ -1,0 +1,192 @@
+#include "quant/placement.h"
+
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <ranges>
+
+#include "base/error.h"
+#include "quant/weights.h"
+
+namespace planish {
+namespace {
+
+void set(Kernel& kernel, Precision precision, std::string reason) {
+  kernel.precision = precision;
+  kernel.reason = std::move(reason);
+}
+
+bool apply_request(Kernel& kernel, const Requests& requests) {
+  const auto request = requests.find(kernel.id());
+  if (request == requests.end()) return false;
+  if (kernel.role != Role::floating) {
+    set(kernel, request->second.precision, request->second.reason);
+  } else if (request->second.precision == Precision::int8) {
+    fail("layer '{}' cannot be int8: {}", kernel.id(), kernel.reason);
+  }
+  return true;
+}
+
+// Channels whose weights differ this much in size, such as boxes and scores, cannot share one 8-bit range.
+bool has_unlike_channels(const Kernel& kernel) {
+  constexpr float most_ratio = 16;
+  std::vector<float> reaches;
+  for (const Range& range : channel_ranges(kernel.weights(), kernel.channel_axis())) {
+    if (range.low != range.high) reaches.push_back(std::max(-range.low, range.high));
+  }
+  return !reaches.empty() && std::ranges::max(reaches) > most_ratio * std::ranges::min(reaches);
+}
+
+bool is_named(const Node& node, const std::string& glob) {
+  const auto fits = [&](const std::string& name) {
+    return name == glob || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  };
+  return fits(node.name) || std::ranges::any_of(node.sources, fits) || fits(node.op) ||
+         (node.group && (fits(node.group->name) || fits(node.group->kind)));
+}
+
+}  // namespace
+
+Placement::Placement(const Model& model, std::vector<Kernel> kernels, const Requests& requests)
+    : model_(&model), kernels_(std::move(kernels)) {
+  for (size_t index = 0; index < kernels_.size(); ++index) {
+    for (const Node* node : {kernels_[index].node, kernels_[index].bias_add, kernels_[index].clamp}) {
+      if (node) kernel_index_[node] = index;
+    }
+  }
+  decide_weighted(requests);
+  decide_followers(requests);
+}
+
+const Kernel* Placement::kernel_of(const Node* node) const {
+  const auto index = kernel_index_.find(node);
+  return index == kernel_index_.end() ? nullptr : &kernels_[index->second];
+}
+
+void Placement::decide_weighted(const Requests& requests) {
+  std::unordered_set<const Node*> before_weights;
+  for (const Node& node : model_->graph().nodes | std::views::reverse) {
+    const Kernel* kernel = kernel_of(&node);
+    if (!before_weights.contains(&node) &&
+        !(kernel && kernel->role == Role::weighted && kernel->node == &node))
+      continue;
+    for (const Value* input : dependencies(node)) before_weights.insert(input->producer);
+  }
+  for (Kernel& kernel : kernels_) {
+    if (kernel.role != Role::floating) set(kernel, Precision::floating, "");
+    if (apply_request(kernel, requests) || kernel.role != Role::weighted) continue;
+    if (!kernel.float_result && !before_weights.contains(kernel.node) && has_unlike_channels(kernel)) {
+      set(kernel, Precision::floating,
+          "it makes an output whose channels differ too much in size to share a scale");
+    } else {
+      set(kernel, Precision::int8, "the target has an integer kernel for it");
+    }
+  }
+}
+
+bool Placement::is_integer_already(const Value& value) const {
+  const Kernel* maker = kernel_of(value.producer);
+  if (maker && maker->is_int8() && !maker->float_result) return true;
+  return std::ranges::any_of(value.uses, [&](const Use& use) {
+    return reads_integers(use) && kernel_of(use.node)->role == Role::weighted;
+  });
+}
+
+void Placement::decide_followers(const Requests& requests) {
+  const auto is_free = [&](const Kernel& kernel) {
+    return (kernel.role == Role::rescaling || kernel.role == Role::moving) && !requests.contains(kernel.id());
+  };
+  for (Kernel& kernel : kernels_ | std::views::filter(is_free)) {
+    const Values inputs = kernel.inputs();
+    const auto in_float =
+        std::ranges::find_if(inputs, [&](const Value* input) { return !is_integer_already(*input); });
+    if (in_float != inputs.end()) {
+      kernel.reason = fmt::format("its input '{}' is float", (*in_float)->name);
+    } else if (kernel.role == Role::rescaling && kernel.outputs()[0]->is_output()) {
+      kernel.reason = "it makes an output of the model";
+    } else {
+      set(kernel, Precision::int8, "it lies between integer kernels");
+    }
+  }
+  for (Kernel& kernel : kernels_ | std::views::reverse) {
+    const auto goes_on_in_integers = [&](const Value* output) {
+      return output && std::ranges::any_of(output->uses, std::bind_front(&Placement::reads_integers, this));
+    };
+    if (is_free(kernel) && kernel.is_int8() && std::ranges::none_of(kernel.outputs(), goes_on_in_integers)) {
+      set(kernel, Precision::floating, "no integer kernel reads its result");
+    }
+  }
+}
+
+bool Placement::reads_integers(const Use& use) const {
+  const Kernel* kernel = kernel_of(use.node);
+  return kernel && kernel->is_int8() && kernel->node == use.node &&
+         (use.operand == 0 || kernel->role == Role::rescaling);
+}
+
+bool Placement::is_made_in_integers(const Value& value) const {
+  const Kernel* maker = kernel_of(value.producer);
+  if (!maker || !maker->is_int8() || std::ranges::count(maker->outputs(), &value) == 0) return false;
+  return !maker->float_result ||
+         (!value.is_output() &&
+          std::ranges::all_of(value.uses, std::bind_front(&Placement::reads_integers, this)));
+}
+
+Values Placement::quantized_tensors() const {
+  Values tensors;
+  std::unordered_set<const Value*> listed;
+  for (const Kernel& kernel : kernels_) {
+    if (!kernel.is_int8()) continue;
+    for (const Value* input : kernel.inputs()) {
+      if (listed.insert(input).second) tensors.push_back(input);
+    }
+    for (const Value* output : kernel.outputs()) {
+      if (output && is_made_in_integers(*output) && listed.insert(output).second) tensors.push_back(output);
+    }
+  }
+  return tensors;
+}
+
+const Value& Placement::range_source(const Value& value) const {
+  const Value* source = &value;
+  for (const Kernel* maker = nullptr;
+       (maker = kernel_of(source->producer)) && maker->is_int8() && maker->role == Role::moving;) {
+    source = maker->node->inputs[0];
+  }
+  return *source;
+}
+
+Values Placement::tensors_to_calibrate() const {
+  Values tensors = quantized_tensors();
+  std::erase_if(tensors, [&](const Value* tensor) { return &range_source(*tensor) != tensor; });
+  return tensors;
+}
+
+std::vector<Decision> Placement::decisions() const {
+  std::vector<Decision> decisions;
+  for (const Kernel& kernel : kernels_) {
+    const Node& node = *kernel.node;
+    decisions.push_back(
+        {node.name, node.op, node.group ? node.group->name : "", kernel.precision, kernel.reason});
+  }
+  return decisions;
+}
+
+Requests skip_requests(const Model& model, const std::vector<Kernel>& kernels,
+                       const std::vector<std::string>& globs) {
+  Requests requests;
+  for (const std::string& glob : globs) {
+    if (std::ranges::none_of(all_nodes(model.graph()),
+                             [&](const Node* node) { return is_named(*node, glob); })) {
+      fail("--skip '{}' matches no layer's name or type; the layers are named like: {}", glob,
+           fmt::join(kernels | std::views::take(3) | std::views::transform(&Kernel::id), ", "));
+    }
+    for (const Kernel& kernel : kernels) {
+      if (is_named(*kernel.node, glob))
+        requests[kernel.id()] = {Precision::floating, fmt::format("skipped by '{}'", glob)};
+    }
+  }
+  return requests;
+}
+
+}  // namespace planish

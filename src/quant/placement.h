@@ -1,0 +1,59 @@
+#pragma once
+
+#include "quant/kernel.h"
+
+namespace planish {
+
+/// A precision that the user, or the search, sets for a kernel.
+struct Request {
+  Precision precision;
+  std::string reason;
+};
+
+/// By kernel id.
+using Requests = std::map<std::string, Request>;
+
+/// Which kernels of a float model run in INT8, and so which tensors are quantized. Refers to the model.
+///
+/// Weighted kernels are INT8 unless asked otherwise. The others follow them: they are INT8 only where their
+/// inputs are integers already and their results go on to an integer kernel. So whatever comes after the last
+/// weights, such as a detector's decoding, stays in float, and so does an attention mask.
+class Placement {
+ public:
+  Placement(const Model& model, std::vector<Kernel> kernels, const Requests& requests = {});
+
+  const Model& model() const { return *model_; }
+  const std::vector<Kernel>& kernels() const { return kernels_; }
+  /// The kernel that a node is part of, or null.
+  const Kernel* kernel_of(const Node* node) const;
+
+  /// Whether the value comes out of an integer kernel as integers, so that it has no float form.
+  bool is_made_in_integers(const Value& value) const;
+  /// Whether a use reads the value as integers.
+  bool reads_integers(const Use& use) const;
+
+  /// The tensors that are quantized, in the model's order.
+  Values quantized_tensors() const;
+  /// The tensor whose range decides that of `value`: itself, or the one that moving kernels made it from.
+  const Value& range_source(const Value& value) const;
+  /// The distinct range sources of the quantized tensors.
+  Values tensors_to_calibrate() const;
+
+  std::vector<Decision> decisions() const;
+
+ private:
+  void decide_weighted(const Requests& requests);
+  void decide_followers(const Requests& requests);
+  bool is_integer_already(const Value& value) const;
+
+  const Model* model_;
+  std::vector<Kernel> kernels_;
+  std::unordered_map<const Node*, size_t> kernel_index_;
+};
+
+/// Requests float for the kernels that a glob matches: by the name of a node or group, as in the file or now,
+/// or by operator or kind of group. Throws if a glob matches nothing in the model.
+Requests skip_requests(const Model& model, const std::vector<Kernel>& kernels,
+                       const std::vector<std::string>& globs);
+
+}  // namespace planish

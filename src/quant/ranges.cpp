@@ -1,0 +1,203 @@
+#include "quant/ranges.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <ranges>
+
+#include "base/error.h"
+
+namespace planish {
+namespace {
+
+constexpr auto method_names = std::to_array<std::string_view>({"minmax", "percentile", "entropy", "mse"});
+constexpr double steps = 255;
+
+Range shaped(Range range, bool symmetric) {
+  if (!symmetric || range.low == 0) return range;
+  const float reach = std::max(-range.low, range.high);
+  return {-reach, reach};
+}
+
+Range percentile_range(const Statistics& statistics, const Range& full, double percentile) {
+  const auto allowed =
+      static_cast<uint64_t>(static_cast<double>(statistics.count()) * (100 - percentile) / 100);
+  const auto first_kept = [&](auto&& bins) -> std::optional<Range> {
+    uint64_t dropped = 0;
+    for (const Bin& bin : bins) {
+      if ((dropped += bin.count) > allowed) return bin.edges();
+    }
+    return std::nullopt;
+  };
+  const auto lowest = first_kept(statistics.bins);
+  const auto highest = first_kept(statistics.bins | std::views::reverse);
+  // In a tensor that is nearly all zeros, the few other values are the signal.
+  if (!lowest || !highest) return full;
+  return {std::clamp(lowest->low, full.low, 0.0F), std::clamp(highest->high, 0.0F, full.high)};
+}
+
+// Answers how much squared error a range would cause, in time that does not depend on the number of bins.
+class SquaredError {
+ public:
+  explicit SquaredError(const Statistics& statistics) : sums_(1) {
+    for (const Bin& bin : statistics.bins) {
+      const auto [low, high] = bin.edges();
+      const double centre =
+          std::clamp<double>(std::midpoint(low, high), statistics.extremes.low, statistics.extremes.high);
+      const auto count = static_cast<double>(bin.count);
+      const Moments& last = sums_.back();
+      centres_.push_back(centre);
+      sums_.push_back(
+          {last.count + count, last.sum + count * centre, last.squares + count * centre * centre});
+    }
+  }
+
+  double operator()(const Range& range) const {
+    const double step = (static_cast<double>(range.high) - range.low) / steps;
+    const size_t first = position(range.low);
+    const size_t last = position(std::nextafter(range.high, INFINITY));
+    // Values within half a step of zero become zero, which costs less than a usual rounding if they crowd
+    // there.
+    const size_t first_small = std::max(first, position(-step / 2));
+    const size_t last_small = std::min(last, position(step / 2));
+    const double rounded = between(first, last).count - between(first_small, last_small).count;
+    return around(range.low, 0, first) + around(range.high, last, centres_.size()) +
+           around(0, first_small, last_small) + rounded * step * step / 12;
+  }
+
+ private:
+  struct Moments {
+    double count = 0;
+    double sum = 0;
+    double squares = 0;
+  };
+
+  size_t position(double value) const { return std::ranges::lower_bound(centres_, value) - centres_.begin(); }
+  Moments between(size_t first, size_t last) const {
+    const Moments &a = sums_[first], &b = sums_[last];
+    return {b.count - a.count, b.sum - a.sum, b.squares - a.squares};
+  }
+  double around(double point, size_t first, size_t last) const {
+    const Moments moments = between(first, last);
+    return moments.squares - 2 * point * moments.sum + point * point * moments.count;
+  }
+
+  std::vector<double> centres_;
+  std::vector<Moments> sums_;
+};
+
+Range mse_range(const Statistics& statistics, const Range& full, bool symmetric) {
+  const SquaredError error(statistics);
+  Range best = full;
+  double least = error(shaped(best, symmetric));
+  const auto shrink = [&](bool low, bool high) {
+    const Range start = best;
+    for (float share = 1; share > 1e-3F; share *= 0.98F) {
+      const Range range{low ? full.low * share : start.low, high ? full.high * share : start.high};
+      if (const double found = error(shaped(range, symmetric)); found < least) {
+        least = found;
+        best = range;
+      }
+    }
+  };
+  shrink(true, true);
+  for (int round = 0; round < 2 && !symmetric; ++round) {
+    shrink(false, true);
+    shrink(true, false);
+  }
+  return best;
+}
+
+// The magnitudes on an even grid from 0 to `reach`. A bin that spans several cells is spread over them.
+std::vector<double> even_histogram(const Statistics& statistics, double reach, size_t cell_count) {
+  std::vector<double> cells(cell_count);
+  const double cells_per_unit = static_cast<double>(cell_count) / reach;
+  const auto cell_of = [&](float edge) {
+    return static_cast<size_t>(std::min(std::abs(edge) * cells_per_unit, cell_count - 1.0));
+  };
+  for (const Bin& bin : statistics.bins) {
+    const auto [first, last] = std::minmax({cell_of(bin.edges().low), cell_of(bin.edges().high)});
+    for (size_t cell = first; cell <= last; ++cell)
+      cells[cell] += static_cast<double>(bin.count) / (last - first + 1.0);
+  }
+  return cells;
+}
+
+// From the histogram, with its clipped tail piled on the last kept cell, to the kept part at `levels` levels.
+double divergence(const std::vector<double>& cells, size_t kept, size_t levels) {
+  const double total = std::reduce(cells.begin(), cells.end());
+  const double tail = std::reduce(cells.begin() + kept, cells.end());
+  if (tail >= total) return INFINITY;
+  double sum = 0;
+  for (size_t level = 0; level < levels; ++level) {
+    const auto part =
+        std::span(cells).subspan(level * kept / levels, (level + 1) * kept / levels - level * kept / levels);
+    const auto occupied = std::ranges::count_if(part, [](double count) { return count > 0; });
+    const double mean =
+        occupied == 0 ? 1e-3 : std::reduce(part.begin(), part.end()) / static_cast<double>(occupied);
+    for (const double& count : part) {
+      const double share = (count + (&count == &cells[kept - 1] ? tail : 0)) / total;
+      if (share > 0) sum += share * std::log(share / (mean / (total - tail)));
+    }
+  }
+  return sum;
+}
+
+Range entropy_range(const Statistics& statistics, const Range& full, bool symmetric) {
+  constexpr size_t cell_count = 2048;
+  const float reach = std::max(-full.low, full.high);
+  std::vector<double> cells = even_histogram(statistics, reach, cell_count);
+  // A spike at zero survives any range, and would otherwise pull the threshold down to resolve it.
+  cells[0] = std::min(cells[0], cells[1]);
+  Range best = full;
+  double least = INFINITY;
+  for (size_t kept = cell_count; kept >= 256; kept -= 16) {
+    const float threshold = reach * static_cast<float>(kept) / cell_count;
+    const Range range = shaped({std::max(full.low, -threshold), std::min(full.high, threshold)}, symmetric);
+    const auto levels =
+        static_cast<size_t>(steps * threshold / (static_cast<double>(range.high) - range.low)) + 1;
+    if (const double found = divergence(cells, kept, levels); found < least) {
+      least = found;
+      best = range;
+    }
+  }
+  // Divergence is blind to how far a clipped value moves. On a few distinct values it would cut off most of
+  // them.
+  const Range floor = percentile_range(statistics, full, 99);
+  return {std::min(best.low, floor.low), std::max(best.high, floor.high)};
+}
+
+}  // namespace
+
+std::string_view to_string(RangeMethod method) { return method_names.at(static_cast<size_t>(method)); }
+
+RangeMethod parse_range_method(std::string_view name) {
+  const auto found = std::ranges::find(method_names, name);
+  if (found == method_names.end())
+    fail<UsageError>("method '{}' is not one of: {}", name, fmt::join(method_names, ", "));
+  return static_cast<RangeMethod>(found - method_names.begin());
+}
+
+Range choose_range(const Statistics& statistics, const RangeOptions& options) {
+  Range range{std::min(statistics.extremes.low, 0.0F), std::max(statistics.extremes.high, 0.0F)};
+  if (range.low == range.high) return range;
+  switch (options.method) {
+    case RangeMethod::minmax:
+      break;
+    case RangeMethod::percentile:
+      range = percentile_range(statistics, range, options.percentile);
+      break;
+    case RangeMethod::entropy:
+      range = entropy_range(statistics, range, options.symmetric);
+      break;
+    case RangeMethod::mse:
+      range = mse_range(statistics, range, options.symmetric);
+      break;
+  }
+  return shaped(range, options.symmetric);
+}
+
+}  // namespace planish

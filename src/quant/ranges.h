@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string_view>
+
+#include "quant/statistics.h"
+
+namespace planish {
+
+enum class RangeMethod {
+  minmax,      ///< Everything that was seen.
+  percentile,  ///< All but a fixed share at each end.
+  entropy,     ///< The least KL divergence between the histogram and its quantized form.
+  mse,         ///< The least squared error, of rounding and clipping together.
+};
+
+std::string_view to_string(RangeMethod method);
+/// Throws a UsageError that lists the choices.
+RangeMethod parse_range_method(std::string_view name);
+
+struct RangeOptions {
+  RangeMethod method = RangeMethod::mse;
+  double percentile = 99.999;
+  /// Zero lies in the middle of the codes, or at their start if the tensor is never negative.
+  bool symmetric = false;
+};
+
+/// The values that 8 bits should cover. Always holds zero.
+Range choose_range(const Statistics& statistics, const RangeOptions& options);
+
+}  // namespace planish

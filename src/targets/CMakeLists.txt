@@ -1,0 +1,1 @@
+planish_library(targets PUBLIC planish::quant)

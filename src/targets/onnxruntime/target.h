@@ -1,0 +1,18 @@
+#pragma once
+
+#include "targets/target.h"
+
+namespace planish {
+
+/// ONNX Runtime's CPU provider.
+Target onnxruntime_target(Processor processor);
+
+/// What the runtime fuses from Q/DQ pairs.
+std::vector<KernelRule> onnxruntime_kernels();
+
+/// Rewrites operators that have no integer kernel as ones that do.
+Patterns onnxruntime_conversions();
+
+std::vector<Finding> check_for_onnxruntime(const Model& model, const Description& description);
+
+}  // namespace planish

@@ -1,0 +1,23 @@
+#include "targets/target.h"
+
+#include <fmt/ranges.h>
+
+#include <ranges>
+
+#include "base/error.h"
+#include "targets/onnxruntime/target.h"
+
+namespace planish {
+
+Target make_target(std::string_view name, Processor processor) {
+  static const std::map<std::string_view, Target (*)(Processor)> registry{
+      {"onnxruntime", onnxruntime_target},
+  };
+  const auto entry = registry.find(name);
+  if (entry == registry.end()) {
+    fail<UsageError>("target '{}' is not one of: {}", name, fmt::join(registry | std::views::keys, ", "));
+  }
+  return entry->second(processor);
+}
+
+}  // namespace planish
