@@ -1,0 +1,89 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <future>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/installation.h"
+#include "deploy/commands.h"
+#include "graph/io.h"
+
+namespace nb = nanobind;
+
+namespace planish {
+namespace {
+
+// Python handles signals on its own thread alone, so the job runs on another while this one watches for
+// Ctrl-C.
+nb::object run_interruptibly(const std::function<Json(Progress&)>& job) {
+  Progress progress;
+  auto result = std::async(std::launch::async, job, std::ref(progress));
+  const auto is_done = [&] {
+    const nb::gil_scoped_release released;
+    return result.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready;
+  };
+  while (!is_done()) {
+    if (PyErr_CheckSignals() == 0) continue;
+    progress.cancel();
+    while (!is_done()) continue;
+    throw nb::python_error();
+  }
+  return nb::module_::import_("json").attr("loads")(to_text(result.get()));
+}
+
+// Binds a command, whose last parameter is its progress.
+template <typename... Args, typename Command>
+void def_command(nb::module_& module, const char* name, Command command) {
+  module.def(name, [command](const Args&... args) {
+    return run_interruptibly([&](Progress& progress) { return command(args..., progress); });
+  });
+}
+
+void def_options(nb::module_& module) {
+  nb::class_<JobOptions>(module, "JobOptions")
+      .def(nb::init<Path, std::string, std::string, Path, Settings, std::vector<std::string>>());
+  nb::class_<PreprocessOptions>(module, "PreprocessOptions")
+      .def(nb::init<>())
+      .def_rw("preset", &PreprocessOptions::preset)
+      .def_rw("resize", &PreprocessOptions::resize)
+      .def_rw("crop", &PreprocessOptions::crop)
+      .def_rw("interpolation", &PreprocessOptions::interpolation)
+      .def_rw("mean", &PreprocessOptions::mean)
+      .def_rw("std", &PreprocessOptions::std);
+  nb::class_<DataOptions>(module, "DataOptions").def(nb::init<Path, PreprocessOptions, Path>());
+  nb::class_<QuantizeOptions>(module, "QuantizeOptions").def(nb::init<JobOptions, DataOptions, bool>());
+  nb::class_<DeployOptions>(module, "DeployOptions").def(nb::init<QuantizeOptions, Path, int>());
+  nb::class_<RunOptions>(module, "RunOptions").def(nb::init<Path, std::string, int>());
+  nb::class_<ProfileOptions>(module, "ProfileOptions")
+      .def(nb::init<RunOptions, std::string, std::string, double>());
+}
+
+}  // namespace
+}  // namespace planish
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
+NB_MODULE(_core, module) {
+  using namespace planish;
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  const nb::exception<UsageError> usage_error(module, "UsageError",
+                                              nb::make_tuple(error, nb::handle(PyExc_ValueError)));
+  def_options(module);
+  module.def("version", version);
+  module.def("set_onnxruntime_package", set_onnxruntime_package);
+  module.def("resave", [](const Path& model, const Path& output) { save_model(load_model(model), output); });
+  def_command<JobOptions>(module, "check", check);
+  def_command<JobOptions, Path>(module, "plan", write_plan);
+  def_command<JobOptions, Path>(module, "transform", transform);
+  def_command<JobOptions, Path>(module, "compile", compile);
+  def_command<QuantizeOptions, Path>(module, "quantize", quantize);
+  def_command<DeployOptions, Path>(module, "deploy", deploy);
+  def_command<ProfileOptions>(module, "profile", profile);
+  def_command<RunOptions, DataOptions, Path>(module, "eval", eval);
+  def_command<RunOptions, DataOptions, Path>(module, "invoke", invoke);
+}

@@ -1,0 +1,88 @@
+"""The keyword options of `planish.onnx`, and their translation for the core."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias, TypedDict
+
+from . import _core
+
+Path: TypeAlias = str | PathLike[str]
+Shapes: TypeAlias = Mapping[str, Sequence[int] | str]
+"""By input name: a shape, or a range as on the command line ("1x3x32x32:1x3x64x64:8x3x64x64")."""
+
+
+class TargetOptions(TypedDict, total=False):
+    target: str
+    device: str
+    processor: str
+    shape: Shapes
+
+
+class PlanOptions(TargetOptions, total=False):
+    plan: Path
+    skip: Sequence[str]
+    method: str
+    percentile: float
+    activations: str
+    weights: str
+    granularity: str
+    samples: int
+    seed: int
+
+
+class ImageOptions(TypedDict, total=False):
+    preprocess: str
+    resize: int
+    crop: int | Sequence[int]
+    interpolation: str
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+
+
+class QuantizeOptions(PlanOptions, ImageOptions, total=False):
+    cache: bool
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | int | float) else list(value)
+
+
+def spell_shapes(shapes: Shapes) -> str:
+    return ";".join(
+        f"{name}={shape if isinstance(shape, str) else 'x'.join(map(str, shape))}"
+        for name, shape in shapes.items()
+    )
+
+
+def known(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
+    """Return the options that are set, and refuse any that the TypedDict `kind` does not have."""
+    for name in options:
+        if name not in kind.__annotations__:
+            raise TypeError(f"unexpected option {name!r}; the options are: {', '.join(kind.__annotations__)}")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def job_options(model: Path, options: Mapping[str, Any]) -> _core.JobOptions:
+    rest = {name: value for name, value in options.items() if name in PlanOptions.__annotations__}
+    target, device, plan = (rest.pop(name, "") for name in ("target", "device", "plan"))
+    skip = _as_list(rest.pop("skip", ()))
+    settings = {name: spell_shapes(value) if name == "shape" else str(value) for name, value in rest.items()}
+    return _core.JobOptions(model, target, device, plan, settings, skip)
+
+
+def data_options(source: Path, options: Mapping[str, Any], classes: Path | None = None) -> _core.DataOptions:
+    preprocess = _core.PreprocessOptions()
+    preprocess.preset = options.get("preprocess", "")
+    preprocess.resize = options.get("resize")
+    preprocess.interpolation = options.get("interpolation", "")
+    preprocess.crop = _as_list(options.get("crop", ()))
+    preprocess.mean = _as_list(options.get("mean", ()))
+    preprocess.std = _as_list(options.get("std", ()))
+    return _core.DataOptions(source, preprocess, classes or "")
+
+
+def quantize_options(
+    model: Path, calib: Path, options: Mapping[str, Any], classes: Path | None = None
+) -> _core.QuantizeOptions:
+    data = data_options(calib, options, classes)
+    return _core.QuantizeOptions(job_options(model, options), data, options.get("cache", True))

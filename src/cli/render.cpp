@@ -1,0 +1,213 @@
+#include "cli/render.h"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+namespace planish {
+namespace {
+
+using Row = std::vector<std::string>;
+
+// The first `text_columns` are aligned left, and the others right.
+std::string table(const std::vector<Row>& rows, size_t text_columns = 1) {
+  std::vector<size_t> widths(rows[0].size());
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string lines;
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      lines += column == 0 ? "" : "  ";
+      lines += column < text_columns ? fmt::format("{:<{}}", row[column], widths[column])
+                                     : fmt::format("{:>{}}", row[column], widths[column]);
+    }
+    lines += '\n';
+  }
+  return lines;
+}
+
+// Names come from the model's file, and must not be able to drive the terminal.
+std::string text(const Json& json) {
+  std::string printable = json.get<std::string>();
+  std::ranges::replace_if(printable, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  return printable;
+}
+
+double number(const Json& json) { return json.get<double>(); }
+std::string percent(const Json& json) { return fmt::format("{:.2f}%", number(json)); }
+
+std::string size(const Json& bytes) {
+  return number(bytes) < 1e6 ? fmt::format("{:.1f} kB", number(bytes) / 1e3)
+                             : fmt::format("{:.1f} MB", number(bytes) / 1e6);
+}
+
+std::string wrote(const Json& result) {
+  return fmt::format("Wrote {} ({})\n", text(result["output"]), size(result["size_bytes"]));
+}
+
+std::string counts(const Json& by_name) {
+  std::string lines;
+  for (const auto& [name, count] : by_name.items())
+    lines += fmt::format("  {:>5}  {}\n", count.get<int>(), name);
+  return lines;
+}
+
+std::string layer_summary(const Json& layers) {
+  constexpr size_t most_reasons = 6;
+  std::string lines =
+      fmt::format("{} layers in INT8, {} in float\n", layers["int8"].get<int>(), layers["float"].get<int>());
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const Json& layer : layers["in_float"]) by_reason[text(layer["reason"])].push_back(text(layer["id"]));
+  for (const auto& [reason, ids] : by_reason | std::views::take(most_reasons)) {
+    lines += fmt::format("  {}{}: {}\n", ids[0],
+                         ids.size() > 1 ? fmt::format(" and {} more", ids.size() - 1) : "", reason);
+  }
+  return lines + (by_reason.size() > most_reasons ? "  The plan gives the other reasons.\n" : "");
+}
+
+std::string comparison(const Json& check) {
+  if (!check["compared"].get<bool>()) return "Not compared with the original\n";
+  return fmt::format("Matches the original, within {:.1e} of its outputs' range\n",
+                     number(check["relative_error"]));
+}
+
+std::string agreement(const Json& evaluation) {
+  std::string lines;
+  if (evaluation.contains("drop")) {
+    const Json& drop = evaluation["drop"];
+    lines += fmt::format("Top-1 drop: {:+.2f} points (95% interval {:+.2f} to {:+.2f})\n",
+                         number(drop["points"]), number(drop["low"]), number(drop["high"]));
+  }
+  if (evaluation.contains("agreement")) {
+    return lines + fmt::format("Same top-1 class as the float model: {}; KL divergence {:.4f}\n",
+                               percent(evaluation["agreement"]), number(evaluation["kl_divergence"]));
+  }
+  for (const Json& output : evaluation.value("outputs", Json::array())) {
+    lines += fmt::format("Output '{}': {:.1f} dB from the float model\n", text(output["name"]),
+                         number(output["snr_db"]));
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string render_check(const Json& result) {
+  std::string lines;
+  for (const Json& finding : result["findings"]) {
+    const std::string place = text(finding["node"]).empty()
+                                  ? ""
+                                  : fmt::format("{} node '{}': ", text(finding["op"]), text(finding["node"]));
+    lines += fmt::format("{}: {}{}\n  remedy: {}\n", text(finding["severity"]), place,
+                         text(finding["problem"]), text(finding["remedy"]));
+  }
+  return lines + fmt::format("{} {} {} {}\n", text(result["description"]["target"]),
+                             text(result["runtime_version"]),
+                             result["supported"].get<bool>() ? "runs" : "cannot run", text(result["model"]));
+}
+
+std::string render_plan(const Json& result) {
+  return fmt::format("Steps:\n{}{} refusals\n{}Wrote {}\n", counts(result["steps"]),
+                     result["refusals"].get<int>(), layer_summary(result["layers"]), text(result["output"]));
+}
+
+std::string render_transform(const Json& result) {
+  return fmt::format("{} nodes became {}{}\n{}{}{}", result["nodes"]["before"].get<int>(),
+                     result["nodes"]["after"].get<int>(),
+                     result["groups"].empty() ? "" : ", in these groups and beside them:",
+                     counts(result["groups"]), comparison(result["check"]), wrote(result));
+}
+
+std::string render_quantize(const Json& result) {
+  return fmt::format("Calibrated on {} samples{}, for processor '{}'\n{}{}", result["samples"].get<int>(),
+                     result["cached"].get<bool>() ? " (cached)" : "", text(result["settings"]["processor"]),
+                     layer_summary(result["layers"]), wrote(result));
+}
+
+std::string render_compile(const Json& result) { return comparison(result["check"]) + wrote(result); }
+
+std::string render_profile(const Json& result) {
+  constexpr size_t most_layers = 15;
+  std::string lines;
+  std::vector<Json> layers = result["layers"];
+  if (!layers.empty()) {
+    std::ranges::stable_sort(layers, std::greater(),
+                             [](const Json& layer) { return number(layer["mean_ms"]); });
+    double total = 0;
+    for (const Json& layer : layers) total += number(layer["mean_ms"]);
+    std::vector<Row> rows{{fmt::format("Slowest of {} layers", layers.size()), "Kernel", "ms", "Share"}};
+    for (const Json& layer : layers | std::views::take(most_layers)) {
+      rows.push_back({text(layer["name"]), text(layer["op"]), fmt::format("{:.3f}", number(layer["mean_ms"])),
+                      percent(total > 0 ? 100 * number(layer["mean_ms"]) / total : 0)});
+    }
+    lines = table(rows, 2) + "\n";
+  }
+  const Json& latency = result["latency_ms"];
+  lines += fmt::format("{} on {}, {} threads, {} runs\n", text(result["runtime"]), text(result["processor"]),
+                       result["threads"].get<int>(), result["runs"].get<int>());
+  if (result.contains("load_ms")) {
+    lines += fmt::format("Loading: {:.1f} ms; first run: {:.3f} ms\n", number(result["load_ms"]),
+                         number(result["first_run_ms"]));
+  }
+  return lines +
+         fmt::format("Latency: mean {:.3f} ms, median {:.3f} ms, p99 {:.3f} ms; throughput {:.1f} qps\n",
+                     number(latency["mean"]), number(latency["median"]), number(latency["p99"]),
+                     number(result["throughput_qps"]));
+}
+
+std::string render_eval(const Json& result) {
+  std::string lines = fmt::format("{} samples\n", result["samples"].get<int>());
+  if (result.contains("top1"))
+    lines += fmt::format("Top-1: {}  Top-5: {}\n", percent(result["top1"]), percent(result["top5"]));
+  if (result.contains("reference")) {
+    lines += fmt::format("Reference top-1: {}  Top-5: {}\n", percent(result["reference"]["top1"]),
+                         percent(result["reference"]["top5"]));
+  }
+  return lines + agreement(result);
+}
+
+std::string render_invoke(const Json& result) {
+  return fmt::format("Wrote the outputs of {} samples to {}\n", result["samples"].get<int>(),
+                     text(result["output"]));
+}
+
+std::string render_deploy(const Json& result) {
+  const Json& evaluation = result["evaluation"];
+  const bool labelled = evaluation.contains("reference");
+  const bool classifier = evaluation.contains("agreement");
+  std::vector<Row> rows{{"Variant"}, {"Float"}, {"Planish INT8"}};
+  const auto column = [&](std::string title, std::string before, std::string after) {
+    rows[0].push_back(std::move(title));
+    rows[1].push_back(std::move(before));
+    rows[2].push_back(std::move(after));
+  };
+  const auto measured = [&](std::string title, const auto& spell) {
+    column(std::move(title), spell(result["float"]), spell(result["delivered"]));
+  };
+  if (labelled) {
+    column("Top-1", percent(evaluation["reference"]["top1"]), percent(evaluation["top1"]));
+    column("Top-5", percent(evaluation["reference"]["top5"]), percent(evaluation["top5"]));
+  } else if (classifier) {
+    column("Agreement", "-", percent(evaluation["agreement"]));
+  }
+  measured("Latency (ms)",
+           [](const Json& build) { return fmt::format("{:.3f}", number(build["latency_ms"]["median"])); });
+  measured("Throughput",
+           [](const Json& build) { return fmt::format("{:.1f} qps", number(build["throughput_qps"])); });
+  column("Speed-up", "1.00x", fmt::format("{:.2f}x", number(result["speedup"])));
+  measured("Size", [](const Json& build) { return size(build["size_bytes"]); });
+
+  const Json& device = result["device"];
+  std::string lines = fmt::format("Wrote {}\n{}", text(result["output"]), layer_summary(result["layers"]));
+  for (const Json& id : result["layers"]["not_run_in_integers"])
+    lines += fmt::format("  {}: planned in INT8, but ran in float\n", text(id));
+  lines +=
+      fmt::format("Measured with {} on {}, {} threads, on {} {}samples\n", text(device["runtime"]),
+                  text(device["processor"]), device["threads"].get<int>(), evaluation["samples"].get<int>(),
+                  evaluation["held_out"].get<bool>() ? "" : "calibration ");
+  return lines + agreement(evaluation) + "\n" + table(rows);
+}
+
+}  // namespace planish

@@ -1,0 +1,1 @@
+planish_library(deploy PUBLIC planish::targets)

@@ -1,0 +1,61 @@
+#include "deploy/build_record.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/installation.h"
+
+namespace planish {
+namespace {
+
+constexpr const char* record_key = "planish.build";
+constexpr const char* shapes_key = "planish.shapes";
+
+std::string recorded(const Metadata& metadata, const char* key, const char* pointer) {
+  const auto entry = metadata.find(key);
+  try {
+    return entry == metadata.end() ? "" : Json::parse(entry->second).value(Json::json_pointer(pointer), "");
+  } catch (const Json::exception& error) {
+    fail("the model's metadata '{}' is damaged: {}", key, error.what());
+  }
+}
+
+}  // namespace
+
+void record_build(Model& model, const Job& job) {
+  const Json record{{"version", 1},
+                    {"planish", version()},
+                    {"source", job.plan().model_fingerprint},
+                    {"target", job.plan().target},
+                    {"settings", job.plan().settings}};
+  model.metadata[record_key] = to_text(record);
+  record_shapes(model, job);
+}
+
+void record_shapes(Model& model, const Job& job) {
+  if (!job.settings().shape.empty())
+    model.metadata[shapes_key] = to_text({{"version", 1}, {"shape", job.settings().shape}});
+}
+
+std::string recorded_shapes(const Metadata& metadata) { return recorded(metadata, shapes_key, "/shape"); }
+
+void require_right_results_here(Processor processor, const std::string& label) {
+  if (this_processor() == Processor::x86_avx2 &&
+      (processor == Processor::x86_vnni || processor == Processor::arm)) {
+    fail(
+        "{} is built for {} processors, and its sums would saturate on this one, which has no VNNI; "
+        "measure it on such a processor, or build it without --processor",
+        label, to_string(processor));
+  }
+}
+
+std::unique_ptr<Session> load_for_results(const Runtime& runtime, const Path& artifact,
+                                          const SessionOptions& options) {
+  auto session = runtime.load(artifact, options);
+  const std::string processor = recorded(session->signature().metadata, record_key, "/settings/processor");
+  if (!processor.empty())
+    require_right_results_here(parse_processor(processor), "'" + artifact.string() + "'");
+  return session;
+}
+
+}  // namespace planish

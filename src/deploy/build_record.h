@@ -1,0 +1,23 @@
+#pragma once
+
+#include "deploy/job.h"
+
+// What a model that Planish wrote says of itself, in its metadata.
+
+namespace planish {
+
+/// Records the target, settings and source of a quantized model.
+void record_build(Model& model, const Job& job);
+
+/// Records the shapes that the job was given, if any, for `profile` to use.
+void record_shapes(Model& model, const Job& job);
+std::string recorded_shapes(const Metadata& metadata);
+
+/// Throws if a model built for `processor` would give wrong results on this machine.
+void require_right_results_here(Processor processor, const std::string& label);
+
+/// Loads an artifact that is to give results on this machine.
+std::unique_ptr<Session> load_for_results(const Runtime& runtime, const Path& artifact,
+                                          const SessionOptions& options);
+
+}  // namespace planish

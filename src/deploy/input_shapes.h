@@ -1,0 +1,26 @@
+#pragma once
+
+#include "graph/model.h"
+
+namespace planish {
+
+/// The shapes that an input takes in use. A plain shape is all three.
+struct ShapeRange {
+  Shape min;
+  Shape usual;
+  Shape max;
+};
+
+/// By input name.
+using ShapeRanges = std::map<std::string, ShapeRange>;
+
+/// Reads "NAME=1x3x224x224" and "NAME=MIN:OPT:MAX", several with semicolons between them.
+/// "NAME=" may be left out if there is one input. Throws unless each range fits its input.
+ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs);
+
+InputShapes usual_shapes(const ShapeRanges& ranges);
+
+/// Fixes each free dimension to which a range leaves one size.
+void fix_dimensions(Model& model, const ShapeRanges& ranges);
+
+}  // namespace planish

@@ -1,0 +1,132 @@
+#include "deploy/job.h"
+
+#include "base/error.h"
+#include "graph/fingerprint.h"
+#include "graph/io.h"
+#include "graph/normalize.h"
+
+namespace planish {
+namespace {
+
+BuildSettings resolve_settings(const JobOptions& options, const std::optional<Plan>& given) {
+  require_device(options.device);
+  Settings settings = options.settings;
+  if (!options.device.empty()) settings.try_emplace("processor", to_string(this_processor()));
+  if (!given) return parse_settings(settings);
+  try {
+    parse_settings(given->settings);
+  } catch (const UsageError& error) {
+    fail("cannot use the plan '{}': {}", options.plan.string(), error.what());
+  }
+  settings.insert(given->settings.begin(), given->settings.end());
+  return parse_settings(settings);
+}
+
+std::string resolve_target(const JobOptions& options, const std::optional<Plan>& given) {
+  if (!given) return options.target.empty() ? std::string(default_target) : options.target;
+  if (!options.target.empty() && options.target != given->target) {
+    fail("the plan '{}' was made for {}, not {}", options.plan.string(), given->target, options.target);
+  }
+  return given->target;
+}
+
+}  // namespace
+
+void require_device(const std::string& device) {
+  if (!device.empty() && device != "local") fail("there is no device '{}'; this machine is 'local'", device);
+}
+
+Job::Job(const JobOptions& options, Progress& progress)
+    : options_(options),
+      progress_(progress),
+      given_(options.plan.empty() ? std::nullopt : std::optional(load_plan(options.plan))),
+      settings_(resolve_settings(options, given_)),
+      target_(make_target(resolve_target(options, given_), settings_.processor)) {
+  progress.begin("Loading");
+  original_ = load_model(options.model);
+  plan_ = {Fingerprints(original_).of_model().hex(), target_.description.target, to_settings(settings_)};
+  if (given_ && given_->model_fingerprint != plan_.model_fingerprint) {
+    fail("the plan '{}' was made for another model than '{}', or for other weights; run `planish plan` again",
+         options.plan.string(), options.model.string());
+  }
+  shapes_ = parse_shapes(settings_.shape, original_.signature().inputs);
+  fix_dimensions(original_, shapes_);
+  Normalized normalized = normalize(original_, target_.description.opset);
+  model_ = std::move(normalized.model);
+  for (const std::string& text : normalized.notes) note(text);
+  // Constants are computed as ONNX defines them, whatever the target.
+  engine_.emplace(EngineOptions{.evaluator = evaluate_on(onnxruntime()),
+                                .disabled = given_ ? given_->disabled_steps() : std::set<std::string>{},
+                                .progress = &progress},
+                  plan_);
+}
+
+void Job::note(const std::string& text) {
+  plan_.notes.push_back(text);
+  progress_.note(text);
+}
+
+void Job::advance_to(Phase last) {
+  progress_.begin("Planning");
+  const auto due = [&](Phase phase) { return done_ < phase && phase <= last; };
+  if (due(Phase::convert)) engine_->rewrite(model_, Phase::convert, target_.convert);
+  if (due(Phase::fuse)) engine_->fuse(model_, target_.fuse);
+  if (due(Phase::lower)) engine_->rewrite(model_, Phase::lower, target_.lower);
+  if (given_) require_no_stale_steps(*given_, plan_, last);
+  if (due(Phase::quantize)) place();
+  done_ = std::max(done_.value_or(last), last);
+}
+
+void Job::place() {
+  const std::vector<Kernel> kernels = find_kernels(model_, target_.kernels, *engine_);
+  requests_ = skip_requests(model_, kernels, options_.skip);
+  if (given_) {
+    // A layer that reads as Planish would decide by itself is free to follow the layers that were edited.
+    std::map<std::string, Decision> unedited;
+    for (Decision& decision : Placement(model_, kernels).decisions()) unedited.emplace(decision.id, decision);
+    for (const Decision& layer : given_->layers) {
+      const auto usual = unedited.find(layer.id);
+      if (usual == unedited.end()) {
+        if (given_->disabled_steps().empty()) {
+          fail("the plan's layer \"{}\" is not in the model; remove it, or run `planish plan` again",
+               layer.id);
+        }
+        note(fmt::format("the plan's layer '{}' is gone, now that steps are turned off", layer.id));
+      } else if (layer.reason != usual->second.reason && !layer.reason.empty()) {
+        requests_.try_emplace(layer.id, layer.precision, layer.reason);
+      } else if (layer.precision != usual->second.precision) {
+        requests_.try_emplace(layer.id, layer.precision, "set in the plan");
+      }
+    }
+  }
+  placement_.emplace(model_, kernels, requests_);
+  plan_.layers = placement_->decisions();
+}
+
+void Job::require_support() const {
+  for (const Finding& finding : target_.check(model_)) {
+    if (finding.severity != Finding::Severity::error) continue;
+    fail("{} cannot run '{}': {}{}; {}. `planish check` lists every such node", plan_.target, model_.label(),
+         finding.node.empty() ? "" : fmt::format("{} node '{}': ", finding.op, finding.node), finding.problem,
+         finding.remedy);
+  }
+}
+
+Comparison Job::verify(const std::optional<Feed>& sample) {
+  progress_.begin("Checking against the original");
+  std::optional<Feed> feed = sample;
+  if (!feed && !shapes_.empty())
+    feed = random_feed(original_.signature().inputs, usual_shapes(shapes_), 1, 32);
+  Comparison comparison = require_same_results(onnxruntime(), original_, model_, feed);
+  if (!comparison.skipped.empty())
+    note("the result was not compared with the original, since " + comparison.skipped);
+  return comparison;
+}
+
+std::vector<Path> Job::inputs() const {
+  std::vector<Path> files = original_.files;
+  if (given_) files.push_back(options_.plan);
+  return files;
+}
+
+}  // namespace planish

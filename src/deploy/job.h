@@ -1,0 +1,78 @@
+#pragma once
+
+#include "deploy/input_shapes.h"
+#include "deploy/settings.h"
+#include "rewrite/equivalence.h"
+#include "targets/target.h"
+
+namespace planish {
+
+/// What to build, as far as planning needs to know.
+struct JobOptions {
+  Path model;
+  /// Empty: the plan's, or else the default target.
+  std::string target;
+  /// "local" builds for this machine's processor. Empty builds for any, unless the settings name one.
+  std::string device;
+  /// A plan to follow.
+  Path plan;
+  /// Each takes the place of the plan's own.
+  Settings settings;
+  std::vector<std::string> skip;
+};
+
+/// Throws unless `device` is empty or names a known device.
+void require_device(const std::string& device);
+
+/// One model on its way through the phases, with the plan that records them.
+class Job {
+ public:
+  /// Loads and normalizes the model. Refuses a plan that was made for another model or target.
+  Job(const JobOptions& options, Progress& progress);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job() = default;
+
+  /// Runs the phases that have not run yet, up to and with `last`.
+  void advance_to(Phase last);
+
+  /// Throws the first reason why the target cannot run the model as it stands.
+  void require_support() const;
+
+  /// Throws if the model as it stands computes something else than the file did.
+  Comparison verify(const std::optional<Feed>& sample = std::nullopt);
+
+  const Model& original() const { return original_; }
+  const Model& model() const { return model_; }
+  const Target& target() const { return target_; }
+  const BuildSettings& settings() const { return settings_; }
+  const ShapeRanges& shapes() const { return shapes_; }
+  const Plan& plan() const { return plan_; }
+  /// Every file that was read.
+  std::vector<Path> inputs() const;
+
+  // After the quantize phase:
+  const Placement& placement() const { return *placement_; }
+  /// The precisions that the user set, in the plan or by skipping.
+  const Requests& requests() const { return requests_; }
+
+ private:
+  void note(const std::string& text);
+  void place();
+
+  JobOptions options_;
+  Progress& progress_;
+  std::optional<Plan> given_;
+  BuildSettings settings_;
+  Target target_;
+  Model original_;
+  Model model_;
+  ShapeRanges shapes_;
+  Plan plan_;
+  std::optional<Engine> engine_;
+  std::optional<Phase> done_;
+  Requests requests_;
+  std::optional<Placement> placement_;
+};
+
+}  // namespace planish

@@ -1,0 +1,95 @@
+#include <nlohmann/json.hpp>
+
+#include "deploy/build_record.h"
+#include "deploy/commands.h"
+#include "deploy/summaries.h"
+#include "graph/io.h"
+
+namespace planish {
+namespace {
+
+bool is_quantized(const Model& model) {
+  return std::ranges::any_of(all_nodes(model.graph()),
+                             [](const Node* node) { return node->op == "DequantizeLinear"; });
+}
+
+Json comparison_json(const Comparison& comparison) {
+  return comparison.skipped.empty() ? Json{{"compared", true}, {"relative_error", comparison.error}}
+                                    : Json{{"compared", false}};
+}
+
+}  // namespace
+
+Json check(const JobOptions& options, Progress& progress) {
+  const Job job(options, progress);
+  progress.begin("Checking");
+  Json findings = Json::array();
+  bool supported = true;
+  for (const Finding& finding : job.target().check(job.model())) {
+    findings.push_back(to_json(finding));
+    supported &= finding.severity != Finding::Severity::error;
+  }
+  return {{"model", options.model.string()},
+          {"supported", supported},
+          {"description", to_json(job.target().description)},
+          {"runtime_version", job.target().runtime().version()},
+          {"findings", findings}};
+}
+
+Json write_plan(const JobOptions& options, const Path& output, Progress& progress) {
+  Job job(options, progress);
+  refuse_to_overwrite(output, job.inputs());
+  job.advance_to(Phase::quantize);
+  write_file(output, to_text(to_json(job.plan())));
+  return {{"output", output.string()},
+          {"steps", count_steps(job.plan())},
+          {"refusals", job.plan().refusals.size()},
+          {"layers", count_layers(job.placement())},
+          {"notes", job.plan().notes}};
+}
+
+Json transform(const JobOptions& options, const Path& output, Progress& progress) {
+  Job job(options, progress);
+  refuse_to_overwrite(output, job.inputs());
+  job.advance_to(Phase::fuse);
+  const Comparison comparison = job.verify();
+  progress.begin("Writing");
+  const auto files = save_model(job.model(), output, {.outline_groups = true});
+
+  std::set<const Group*> groups;
+  std::map<std::string, int> kinds;
+  for (const Node* node : all_nodes(job.model().graph())) {
+    if (node->group && groups.insert(node->group.get()).second) ++kinds[node->group->kind];
+  }
+  return {{"output", output.string()},
+          {"size_bytes", total_size(files)},
+          {"nodes",
+           {{"before", all_nodes(job.original().graph()).size()},
+            {"after", all_nodes(job.model().graph()).size()}}},
+          {"steps", count_steps(job.plan())},
+          {"groups", kinds},
+          {"check", comparison_json(comparison)},
+          {"notes", job.plan().notes}};
+}
+
+Json compile(const JobOptions& options, const Path& output, Progress& progress) {
+  Job job(options, progress);
+  refuse_to_overwrite(output, job.inputs());
+  // In a quantized model, where each node stands decides which kernels the runtime picks.
+  const bool quantized = is_quantized(job.model());
+  if (!quantized) job.advance_to(Phase::lower);
+  progress.begin("Compiling");
+  job.require_support();
+  const Comparison comparison = job.verify();
+  Model artifact = job.model();
+  record_shapes(artifact, job);
+  progress.begin("Writing");
+  const auto files = save_model(artifact, output);
+  return {{"output", output.string()},
+          {"target", job.plan().target},
+          {"size_bytes", total_size(files)},
+          {"check", comparison_json(comparison)},
+          {"notes", job.plan().notes}};
+}
+
+}  // namespace planish

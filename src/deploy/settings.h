@@ -1,0 +1,25 @@
+#pragma once
+
+#include "quant/parameters.h"
+#include "runtime/processor.h"
+
+namespace planish {
+
+/// The settings of a plan, read. With the same model and samples they give the same result.
+struct BuildSettings {
+  Processor processor = Processor::any;
+  /// As parse_shapes reads it.
+  std::string shape;
+  Scheme scheme;
+  /// How many samples calibration draws, and by which seed.
+  size_t samples = 128;
+  uint64_t seed = 0;
+};
+
+/// Throws a UsageError for an unknown key or value.
+BuildSettings parse_settings(const Settings& settings);
+
+/// Every setting, the defaults too, so that a plan does not change when those do.
+Settings to_settings(const BuildSettings& settings);
+
+}  // namespace planish
