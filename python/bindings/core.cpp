@@ -59,6 +59,10 @@ void def_options(nb::module_& module) {
   nb::class_<DataOptions>(module, "DataOptions").def(nb::init<Path, PreprocessOptions, Path>());
   nb::class_<QuantizeOptions>(module, "QuantizeOptions").def(nb::init<JobOptions, DataOptions, bool>());
   nb::class_<DeployOptions>(module, "DeployOptions").def(nb::init<QuantizeOptions, Path, int>());
+  nb::class_<MetricOptions>(module, "MetricOptions")
+      .def(nb::init<>())
+      .def_rw("name", &MetricOptions::name)
+      .def_rw("layout", &MetricOptions::layout);
   nb::class_<RunOptions>(module, "RunOptions").def(nb::init<Path, std::string, int>());
   nb::class_<ProfileOptions>(module, "ProfileOptions")
       .def(nb::init<RunOptions, std::string, std::string, double>());
@@ -84,6 +88,6 @@ NB_MODULE(_core, module) {
   def_command<QuantizeOptions, Path>(module, "quantize", quantize);
   def_command<DeployOptions, Path>(module, "deploy", deploy);
   def_command<ProfileOptions>(module, "profile", profile);
-  def_command<RunOptions, DataOptions, Path>(module, "eval", eval);
+  def_command<RunOptions, DataOptions, Path, MetricOptions>(module, "eval", eval);
   def_command<RunOptions, DataOptions, Path>(module, "invoke", invoke);
 }

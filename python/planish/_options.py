@@ -81,6 +81,12 @@ def data_options(source: Path, options: Mapping[str, Any], classes: Path | None 
     return _core.DataOptions(source, preprocess, classes or "")
 
 
+def metric_options(metric: str, layout: str) -> _core.MetricOptions:
+    options = _core.MetricOptions()
+    options.name, options.layout = metric, layout
+    return options
+
+
 def quantize_options(
     model: Path, calib: Path, options: Mapping[str, Any], classes: Path | None = None
 ) -> _core.QuantizeOptions:

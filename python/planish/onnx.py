@@ -17,6 +17,7 @@ from ._options import (
     data_options,
     job_options,
     known,
+    metric_options,
     quantize_options,
     spell_shapes,
 )
@@ -69,12 +70,14 @@ def eval(
     data: Path,
     reference: Path | None = None,
     classes: Path | None = None,
+    metric: str = "",
+    layout: str = "",
     device: str = "",
     **options: Unpack[ImageOptions],
 ) -> Result:
     """Measure accuracy on labelled data, and agreement with `reference` if one is given."""
     samples = data_options(data, known(options, ImageOptions), classes)
-    return _core.eval(_core.RunOptions(artifact, device, 0), samples, reference or "")
+    return _core.eval(_core.RunOptions(artifact, device, 0), samples, reference or "", metric_options(metric, layout))
 
 
 def invoke(

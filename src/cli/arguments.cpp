@@ -16,6 +16,7 @@ namespace {
 struct Options {
   DeployOptions deploy;
   ProfileOptions profile;
+  MetricOptions metric;
   std::string source;
   Path reference;
   Path output;
@@ -84,6 +85,15 @@ class Command {
   Command& classes() {
     app_.add_option("--classes", options_.data().classes, "The model's class names, one a line")
         ->type_name("FILE");
+    return *this;
+  }
+
+  Command& metric(MetricOptions& metric) {
+    app_.add_option("--metric", metric.name, "top1, map, miou or distance (by the labels and outputs)")
+        ->type_name("NAME");
+    app_.add_option("--layout", metric.layout,
+                    "A detector's outputs: yolov5, yolov8, rows, separate, detr...")
+        ->type_name("NAME");
     return *this;
   }
 
@@ -194,10 +204,13 @@ void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocat
 
   add("eval", "Measure accuracy, or agreement with a reference",
       "int8.onnx --data val --reference model.onnx", render_eval,
-      [](Options& o, Progress& progress) { return eval(o.profile.run, o.data(), o.reference, progress); })
+      [](Options& o, Progress& progress) {
+        return eval(o.profile.run, o.data(), o.reference, o.metric, progress);
+      })
       .artifact()
       .data("--data", "Samples, with or without labels")
       .classes()
+      .metric(o.metric)
       ->add_option("--reference", o.reference, "The float model to compare with")
       ->type_name("MODEL");
 

@@ -81,18 +81,19 @@ class LabelReader {
 
   std::vector<int64_t> read(const ArrayFile& file, size_t samples) {
     const std::optional<size_t> index = find_labels(file, model_.inputs);
-    if (!index || (!options_.labels && options_.limit == 0)) return {};
-    if (options_.labels) {
-      std::call_once(once_, [&] { classes_.emplace(model_, options_.classes); });
-      if (!classes_->apply()) return {};
-      return read_indices(file.open(*index), samples);
-    }
+    if (!index) return {};
+    if (options_.labels) std::call_once(once_, [&] { classes_.emplace(model_, options_.classes); });
+    if (reports()) return read_indices(file.open(*index), samples);
+    if (options_.limit == 0 && options_.skip == 0) return {};
     try {
       return read_indices(file.open(*index), samples);
     } catch (const Error&) {
       return {};
     }
   }
+
+  /// After `read`: whether the labels are the model's classes, and wanted.
+  bool reports() const { return classes_ && classes_->apply(); }
 
  private:
   std::vector<int64_t> read_indices(const StoredArray& array, size_t samples) const {
@@ -105,7 +106,7 @@ class LabelReader {
       if (label != std::floor(label)) fail("{} holds {}, which is not a class index", array.source(), label);
     }
     std::vector<int64_t> labels = stored.to_int64s();
-    if (classes_ && !labels.empty()) {
+    if (reports() && !labels.empty()) {
       for (const int64_t label : {std::ranges::min(labels), std::ranges::max(labels)}) {
         classes_->check_index(label, fmt::format("label {} of {}", label, array.source()));
       }
@@ -145,13 +146,14 @@ class StackedArrays : public Pieces {
     samples_per_row_ = samples_in(shapes);
     if (rows * samples_per_row_ == 0) fail("'{}' holds no samples", path_.string());
 
-    labels_ = LabelReader(options, model).read(file, rows * samples_per_row_);
+    LabelReader label_reader(options, model);
+    labels_ = label_reader.read(file, rows * samples_per_row_);
     std::vector<Candidate> candidates(rows, {0, samples_per_row_});
     for (size_t row = 0; row < rows && !labels_.empty(); ++row) {
       candidates[row].group = labels_[row * samples_per_row_];
     }
-    if (!options.labels) labels_.clear();
-    rows_ = std::make_shared<std::vector<size_t>>(draw_samples(candidates, options.limit, options.seed));
+    if (!label_reader.reports()) labels_.clear();
+    rows_ = std::make_shared<std::vector<size_t>>(draw_samples(candidates, options));
     for (StoredArray& array : arrays_) {
       if (!array.shape().empty()) array.keep_rows(rows_);
       scalars_.push_back(array.shape().empty() ? array.read_all() : Tensor());
@@ -253,15 +255,15 @@ class FeedFiles : public Pieces {
 
     std::vector<Candidate> candidates;
     for (const Entry& entry : entries) {
-      if (options.labels && entry.labels.empty() != entries.front().labels.empty()) {
+      if (label_reader.reports() && entry.labels.empty() != entries.front().labels.empty()) {
         fail("only one of '{}' and '{}' has a 'labels' array", paths.front().string(), entry.path.string());
       }
       candidates.push_back({entry.labels.empty() ? 0 : entry.labels.front(), entry.samples});
       add_file(entry.path);
     }
-    for (const size_t index : draw_samples(candidates, options.limit, options.seed)) {
+    for (const size_t index : draw_samples(candidates, options)) {
       entries_.push_back(std::move(entries[index]));
-      if (!options.labels) entries_.back().labels.clear();
+      if (!label_reader.reports()) entries_.back().labels.clear();
     }
     set_pieces(entries_.size(), 1);
   }

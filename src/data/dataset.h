@@ -30,6 +30,8 @@ struct DataOptions {
   /// Keeps at most this many samples, drawn evenly across the classes by `seed`. 0 keeps all.
   size_t limit = 0;
   uint64_t seed = 0;
+  /// Passes over the first samples of that draw: those that a `limit` of this number keeps.
+  size_t skip = 0;
 };
 
 /// Samples that are ready for a model. They are read on demand, from any number of threads.
@@ -49,6 +51,11 @@ class Dataset {
 
   /// The class index of each sample in a feed; empty if the data has no labels.
   virtual std::vector<int64_t> labels(size_t index) const = 0;
+
+  bool has_labels() const { return !labels(0).empty(); }
+
+  /// Whether it was opened with a file of the model's classes.
+  virtual bool names_classes() const { return false; }
 
   /// Names a feed for messages: "val/cat/1.jpg", or "x.npy[17]".
   virtual std::string describe(size_t index) const = 0;

@@ -27,7 +27,7 @@ class Images : public Pieces {
  public:
   Images(FoundImages found, const Preprocess& preprocess, const DataOptions& options, const Signature& model)
       : Pieces(options), input_(model.inputs.front()), preprocess_(preprocess) {
-    for (const size_t index : draw_samples(found.candidates, options.limit, options.seed)) {
+    for (const size_t index : draw_samples(found.candidates, options)) {
       paths_.push_back(found.paths[index]);
       if (!found.class_of_group.empty())
         labels_.push_back(found.class_of_group[found.candidates[index].group]);

@@ -5,7 +5,7 @@
 
 namespace planish {
 
-Pieces::Pieces(const DataOptions& options) {
+Pieces::Pieces(const DataOptions& options) : names_classes_(!options.classes.empty()) {
   std::error_code error;
   if (!std::filesystem::is_directory(options.source, error)) add_file(options.source);
   if (!options.classes.empty()) add_file(options.classes);

@@ -12,6 +12,7 @@ class Pieces : public Dataset {
   Feed feed(size_t index) const final;
   size_t sample_count(size_t index) const final;
   std::vector<int64_t> labels(size_t index) const final;
+  bool names_classes() const final { return names_classes_; }
   std::string describe(size_t index) const final;
   Digest fingerprint() const final;
   std::vector<Path> files() const final { return files_; }
@@ -35,6 +36,7 @@ class Pieces : public Dataset {
 
   size_t count_ = 0;
   size_t per_feed_ = 1;
+  bool names_classes_;
   std::vector<Path> files_;
 };
 

@@ -5,12 +5,15 @@
 #include <random>
 #include <unordered_map>
 
+#include "base/error.h"
+
 namespace planish {
 
-std::vector<size_t> draw_samples(const std::vector<Candidate>& candidates, size_t limit, uint64_t seed) {
+std::vector<size_t> draw_samples(const std::vector<Candidate>& candidates, size_t limit, uint64_t seed,
+                                 size_t skip) {
   std::vector<size_t> order(candidates.size());
   std::iota(order.begin(), order.end(), 0);
-  if (limit == 0) return order;
+  if (limit == 0 && skip == 0) return order;
 
   // The standard fixes this engine's numbers, but not those of std::shuffle or the distributions.
   std::mt19937_64 random(seed);
@@ -35,10 +38,19 @@ std::vector<size_t> draw_samples(const std::vector<Candidate>& candidates, size_
   size_t samples = 0;
   for (const size_t index : order) {
     samples += candidates[index].samples;
-    if (samples > limit && !drawn.empty()) break;
+    const bool first = index == order.front();
+    if (skip > 0 && (first || samples <= skip)) continue;
+    if (limit > 0 && !first && samples - skip > limit) break;
     drawn.push_back(index);
   }
   std::ranges::sort(drawn);
+  return drawn;
+}
+
+std::vector<size_t> draw_samples(const std::vector<Candidate>& candidates, const DataOptions& options) {
+  std::vector<size_t> drawn = draw_samples(candidates, options.limit, options.seed, options.skip);
+  if (drawn.empty())
+    fail("'{}' has no samples left after the first {}", options.source.string(), options.skip);
   return drawn;
 }
 

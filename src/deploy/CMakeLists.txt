@@ -1,1 +1,1 @@
-planish_library(deploy PUBLIC planish::targets)
+planish_library(deploy PUBLIC planish::targets planish::metrics)

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "data/dataset.h"
 #include "deploy/job.h"
+#include "metrics/metric.h"
 
 // What the command line and the Python package do. Each returns the object that `--json` prints, writes its
 // output atomically or not at all, and never replaces one of its inputs.
@@ -60,7 +61,8 @@ struct ProfileOptions {
 Json profile(const ProfileOptions& options, Progress& progress);
 
 /// `reference` may be empty if the data has labels.
-Json eval(const RunOptions& options, const DataOptions& data, const Path& reference, Progress& progress);
+Json eval(const RunOptions& options, const DataOptions& data, const Path& reference,
+          const MetricOptions& metric, Progress& progress);
 
 /// Writes the outputs stacked into a .npz or .npy file, or else into a folder with one .npz file for each
 /// feed.

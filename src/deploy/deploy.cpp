@@ -56,9 +56,14 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   const Artifact float_build = to_image(job.model());
   const Artifact int8_build = to_image(quantized.model);
   progress.begin("Compiling");
-  const Evaluation evaluation =
-      evaluate(*runtime.load(int8_build, {.threads = 1}), runtime.load(float_build, {.threads = 1}).get(),
-               *evaluation_data, progress);
+  const Assessment evaluation = [&] {
+    const auto reference = runtime.load(float_build, {.threads = 1});
+    const Metric metric =
+        choose_metric({}, job.original().signature(), *evaluation_data,
+                      run_sample(*reference, *evaluation_data, 0, evaluation_data->feed(0)));
+    return evaluate(metric, *runtime.load(int8_build, {.threads = 1}), reference.get(), *evaluation_data,
+                    progress);
+  }();
 
   const Feed feed = job.shapes().empty()
                         ? calibration->feed(0)

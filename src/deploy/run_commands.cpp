@@ -103,7 +103,7 @@ Json profile(const ProfileOptions& options, Progress& progress) {
 }
 
 Json eval(const RunOptions& options, const DataOptions& data_options, const Path& reference,
-          Progress& progress) {
+          const MetricOptions& metric_options, Progress& progress) {
   require_device(options.device);
   progress.begin("Loading");
   const auto session = open_artifact(options.artifact, {.threads = 1});
@@ -112,12 +112,15 @@ Json eval(const RunOptions& options, const DataOptions& data_options, const Path
   // Other tools drop the metadata that the float model has.
   if (reference_session) signature.metadata.merge(Metadata(reference_session->signature().metadata));
   const auto data = open_dataset(data_options, signature);
-  if (!reference_session && data->labels(0).empty()) {
+  if (!reference_session && !metric_options.score && !data->has_labels()) {
     fail("'{}' has no labels, so there is nothing to score: give labels, or a float model as --reference",
          data_options.source.string());
   }
+  const Outputs sample =
+      run_sample(reference_session ? *reference_session : *session, *data, 0, data->feed(0));
+  const Metric metric = choose_metric(metric_options, signature, *data, sample);
   Json result{{"artifact", options.artifact.string()}};
-  result.update(to_json(evaluate(*session, reference_session.get(), *data, progress)));
+  result.update(to_json(evaluate(metric, *session, reference_session.get(), *data, progress)));
   return result;
 }
 

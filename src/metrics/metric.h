@@ -38,8 +38,8 @@ struct Assessment {
   std::optional<Interval> drop;
 
   // With a reference:
-  /// Smooth, steady on a dozen samples, 0 for the reference itself, and in proportion to the power of the error in
-  /// the outputs, so that what separate layers add to it sums up. It ranks builds, and has no unit.
+  /// Smooth, steady on a dozen samples, 0 for the reference itself, and in proportion to the power of the
+  /// error in the outputs, so that what separate layers add to it sums up. It ranks builds, and has no unit.
   double loss = 0;
   /// The drop to expect on other samples like these. This is what the budget limits.
   Interval estimated_drop;
@@ -47,10 +47,15 @@ struct Assessment {
 
   /// Others that the metric reports: "top5", "reference_top5", "agreement", "kl_divergence"...
   std::map<std::string, double> figures;
-  /// Not empty if the reference's own score shows that labels or preprocessing are wrong. Says so to the user.
+  /// Not empty if the reference's own score shows that labels or preprocessing are wrong. Says so to the
+  /// user.
   std::string implausible;
 };
 
+/// The `loss` of a build that gives NaN or infinity where the reference gives a number.
+constexpr double broken_loss = 1e12;
+
+/// The score is under "score", and for the built-in metrics also under their name.
 Json to_json(const Assessment& assessment);
 
 /// Gathers one build's results on one data set, in memory that does not grow with the size of the outputs.
@@ -58,7 +63,8 @@ class Tally {
  public:
   virtual ~Tally() = default;
 
-  /// Once for each feed at most, from any thread, in any order. `reference` is null for all feeds or for none.
+  /// Once for each feed at most, from any thread, in any order. `reference` is null for all feeds or for
+  /// none.
   virtual void add(size_t feed, const Outputs& found, const Outputs* reference) = 0;
   /// Of the feeds that were added.
   virtual Assessment assess() const = 0;
@@ -74,9 +80,13 @@ struct MetricOptions {
   /// Empty chooses by the labels and by the model's outputs.
   std::string name;
   ScoreFunction score;
+  /// How a detector's outputs are read; empty if they are to be recognized.
+  std::string layout;
 };
 
-/// `sample` is what the model gives for the first feed of `data`. Throws if the metric does not fit the model.
-Metric choose_metric(const MetricOptions& options, const Signature& model, const Dataset& data, const Outputs& sample);
+/// `sample` is what the model gives for the first feed of `data`. Throws if the metric does not fit the
+/// model.
+Metric choose_metric(const MetricOptions& options, const Signature& model, const Dataset& data,
+                     const Outputs& sample);
 
 }  // namespace planish

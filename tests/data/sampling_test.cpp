@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "base/error.h"
+
 namespace planish {
 namespace {
 
@@ -40,6 +42,18 @@ TEST(Sampling, IsASeededDrawThatGrowsWithTheLimit) {
   EXPECT_NE(drawn, draw_samples(candidates, 4, 1));
   EXPECT_THAT(draw_samples(candidates, 9, 0), testing::IsSupersetOf(drawn));
   EXPECT_EQ(draw_samples(candidates, 5000, 0), draw_samples(candidates, 0, 0));
+}
+
+TEST(Sampling, SkippingSplitsTheDrawIntoDisjointParts) {
+  for (const size_t batch : {1, 7, 200}) {
+    std::vector<Candidate> candidates;
+    for (int64_t index = 0; index < 300; ++index) candidates.push_back({index % 10, batch});
+    std::vector<size_t> all;
+    for (const auto& [skip, limit] : {std::pair{0, 128}, {128, 86}, {214, 0}})
+      std::ranges::copy(draw_samples(candidates, limit, 3, skip), std::back_inserter(all));
+    EXPECT_THAT(all, testing::UnorderedElementsAreArray(draw_samples(candidates, 0, 0)));
+  }
+  EXPECT_THROW(draw_samples(std::vector<Candidate>(5), {.skip = 5}), Error);
 }
 
 TEST(Sampling, CountsTheSamplesOfBatches) {

@@ -1,0 +1,1 @@
+planish_library(metrics PUBLIC planish::data)
