@@ -107,6 +107,8 @@ struct Node : Operation {
   /// Null where an optional input or output is left out.
   Values inputs;
   Values outputs;
+  /// Where each input lists this use of it, so that it can be dropped in constant time.
+  std::vector<size_t> use_positions;
   std::vector<Subgraph> subgraphs;
   const Graph* graph = nullptr;
   std::list<Node>::iterator position;

@@ -31,8 +31,9 @@ void check_graph(const Graph& graph, std::unordered_set<const Value*>& defined) 
       const Value* input = node.inputs[operand];
       if (!input) continue;
       if (!defined.contains(input)) fail("node '{}' reads a value before it exists", node.name);
-      if (std::ranges::count(input->uses, Use{&node, operand}) != 1) {
-        fail("'{}' does not list its use by node '{}' once", input->name, node.name);
+      if (const size_t position = node.use_positions[operand];
+          position >= input->uses.size() || input->uses[position] != Use{&node, operand}) {
+        fail("'{}' does not list its use by node '{}'", input->name, node.name);
       }
     }
     for (const Subgraph& subgraph : node.subgraphs) check_graph(*subgraph.graph, defined);
@@ -170,12 +171,9 @@ const Node& Model::add_node(const Graph& graph, const Node* before, Operation op
   static_cast<Operation&>(*node) = std::move(operation);
   node->graph = &graph;
   node->position = node;
-  node->inputs = std::move(inputs);
   node->outputs = std::move(outputs);
   node_names_.take(node->name);
-  for (size_t operand = 0; operand < node->inputs.size(); ++operand) {
-    if (const Value* input = node->inputs[operand]) edit(*input).uses.push_back({&*node, operand});
-  }
+  for (size_t operand = 0; operand < inputs.size(); ++operand) set_input(*node, operand, inputs[operand]);
   for (const Value* output : node->outputs) {
     if (output) edit(*output).producer = &*node;
   }
@@ -202,17 +200,25 @@ Graph& Model::add_subgraph(const Node& node, std::string attribute, bool listed)
 }
 
 void Model::set_input(const Node& node, size_t operand, const Value* value) {
-  if (const Value* old = node.input(operand)) std::erase(edit(*old).uses, Use{&node, operand});
-  if (operand >= node.inputs.size()) edit(node).inputs.resize(operand + 1);
+  if (const Value* old = node.input(operand)) {
+    auto& uses = edit(*old).uses;
+    const size_t position = node.use_positions[operand];
+    const Use moved = uses[position] = uses.back();
+    edit(*moved.node).use_positions[moved.operand] = position;
+    uses.pop_back();
+  }
+  if (operand >= node.inputs.size()) {
+    edit(node).inputs.resize(operand + 1);
+    edit(node).use_positions.resize(operand + 1);
+  }
   edit(node).inputs[operand] = value;
-  if (value) edit(*value).uses.push_back({&node, operand});
+  if (!value) return;
+  edit(node).use_positions[operand] = value->uses.size();
+  edit(*value).uses.push_back({&node, operand});
 }
 
 void Model::replace_uses(const Value& from, const Value& to) {
-  for (const Use& use : std::exchange(edit(from).uses, {})) {
-    edit(*use.node).inputs[use.operand] = &to;
-    edit(to).uses.push_back(use);
-  }
+  for (const Use& use : std::vector(from.uses)) set_input(*use.node, use.operand, &to);
 }
 
 void Model::move_output(const Value& from, const Value& to) {
