@@ -63,11 +63,10 @@ Pattern reshaped_constant() {
 
 bool is_foldable(const Match& match) {
   const Node& node = match.root();
-  // A loop may run for any time; and a quantized file keeps the form by which runtimes choose their kernels.
+  // A loop may run for any time.
   return std::ranges::all_of(node.inputs, [](const Value* input) { return !input || input->constant(); }) &&
          !node.inputs.empty() && node.domain.empty() && node.subgraphs.empty() && !is_random(node) &&
-         !node.op.ends_with("QuantizeLinear") && !is_any(node, {"DequantizeLinear", "Identity"}) &&
-         operator_version(match.model(), node);
+         !is_quantizer(node) && !node.is("Identity") && operator_version(match.model(), node);
 }
 
 // In floating point, since a shape that is refused may overflow an integer.
@@ -91,6 +90,8 @@ Verdict evaluate_root(const Match& match) {
   constexpr double most_new_elements = 1 << 18;
   if (!is_foldable(match)) return Verdict::unrelated();
   const Node& node = match.root();
+  // Twins are merged first, so that layers which share a weight go on sharing it.
+  if (find_twin(node, [](const Node&) { return true; })) return Verdict::unrelated();
   double input_elements = 0;
   for (const Value* input : std::set(node.inputs.begin(), node.inputs.end())) {
     if (input) input_elements += static_cast<double>(input->constant()->size());
@@ -118,10 +119,19 @@ Verdict evaluate_root(const Match& match) {
 
 Pattern constant_condition() {
   return Pattern("inline-if", op("If", {any_number().as(x)}))
-      .replace([](const Match& match, Rewriter& rewriter) {
+      .check([](const Match& match) {
         const std::string_view taken = single_number(match[x]) != 0 ? "then_branch" : "else_branch";
-        return rewriter.inline_graph(
-            *std::ranges::find(match.root().subgraphs, taken, &Subgraph::attribute)->graph);
+        const Graph* branch =
+            std::ranges::find(match.root().subgraphs, taken, &Subgraph::attribute)->graph.get();
+        for (const Value& value : branch->values) {
+          if (!value.producer && !value.constant())
+            return Verdict::refuse(Why::not_constant, "'{}' in its branch is not a dense constant",
+                                   value.name);
+        }
+        return Verdict::accept(branch);
+      })
+      .replace([](const Match& match, Rewriter& rewriter) {
+        return rewriter.inline_graph(*match.finding<const Graph*>());
       });
 }
 

@@ -33,6 +33,8 @@ Expr feature_norm(const Expr& input) {
 
 Patterns fusion_patterns() {
   return {
+      chain("fuse-attention", "FusedAttention",
+            one_of({attention(op("MatMul", {rest()})), op("Attention", {rest()})}), {}),
       chain("fuse-conv", "FusedConv", convolution(),
             {{"BN", batch_norm}, {"Add", residual_add}, {"Act", activation}, {"MaxPool", max_pool}}),
       chain("fuse-linear", "FusedLinear", linear(Capture("core")),

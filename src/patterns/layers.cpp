@@ -27,6 +27,29 @@ bool adds_like_shapes(const Value& sum) {
           std::ranges::equal(*a.type.dims, *b.type.dims, {}, &Dim::size, &Dim::size));
 }
 
+// A name of its own lets one pattern hold a part twice.
+Capture fresh_capture() {
+  static std::atomic<int> count = 0;
+  return Capture(fmt::format("part {}", count++));
+}
+
+Expr mish(const Expr& input) {
+  const Capture x = fresh_capture();
+  return op("Mul", {input.as(x), op("Tanh", {op("Softplus", {x})})});
+}
+
+// Windowed attention reshapes its scores to add a mask for each window.
+Expr masked(const Expr& input) {
+  return one_of({op_among({"Add", "Reshape"}, {input, any_value()}),
+                 op("Where", {any_value(), input, any_value()}),
+                 op("Where", {any_value(), any_value(), input})});
+}
+
+bool is_over_last_axis(const Value& softmax) {
+  const auto axis = softmax.producer->get<int64_t>("axis", -1);
+  return axis == -1 || softmax.rank() == axis + 1;
+}
+
 }  // namespace
 
 Expr convolution() { return op_among({"Conv", "ConvTranspose"}, {rest()}); }
@@ -44,10 +67,8 @@ Expr batch_norm(const Expr& input) {
 Expr residual_add(const Expr& input) { return op("Add", {input, any_value()}).where(adds_like_shapes); }
 
 Expr silu(const Expr& input) {
-  // A name of its own lets one pattern hold several activations.
-  static std::atomic<int> count = 0;
-  const Capture gated(fmt::format("silu {}", count++));
-  return op("Mul", {input.as(gated), op("Sigmoid", {gated})});
+  const Capture x = fresh_capture();
+  return op("Mul", {input.as(x), op("Sigmoid", {x})});
 }
 
 Expr clamp(const Expr& input) {
@@ -57,7 +78,7 @@ Expr clamp(const Expr& input) {
 }
 
 Expr activation(const Expr& input) {
-  return one_of({clamp(input), silu(input), op("PRelu", {input, constant()}),
+  return one_of({clamp(input), silu(input), mish(input), op("PRelu", {input, constant()}),
                  op_among({"LeakyRelu", "Elu", "Gelu", "HardSwish", "HardSigmoid", "Sigmoid", "Tanh", "Mish"},
                           {input})});
 }
@@ -67,6 +88,17 @@ Expr max_pool(const Expr& input) {
     const Value* indices = result.producer->output(1);
     return !indices || !indices->is_used();
   });
+}
+
+Expr attention(const Expr& scores) {
+  constexpr int most_masking_steps = 4;
+  Expr logits = optionally(rescaled, scores);
+  for (int step = 0; step < most_masking_steps; ++step) logits = optionally(masked, logits);
+  const Capture weights = fresh_capture();
+  const Expr softmax = op("Softmax", {logits}).where(is_over_last_axis).as(weights);
+  // PyTorch gives zeros to a row that is wholly masked.
+  const Expr guarded = op("Where", {op("IsNaN", {softmax}), any_number(), weights});
+  return op("MatMul", {one_of({guarded, softmax}), any_value()});
 }
 
 std::optional<Bounds> clamp_bounds(const Node& node) {

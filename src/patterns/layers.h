@@ -23,7 +23,7 @@ Expr residual_add(const Expr& input);
 Expr silu(const Expr& input);
 
 /// Relu, Clip with constant bounds, LeakyRelu, PRelu, Elu, Gelu, SiLU, HardSwish, HardSigmoid, Sigmoid, Tanh
-/// or Mish.
+/// or Mish, the last also as x * tanh(softplus(x)).
 Expr activation(const Expr& input);
 
 /// A Relu, or a Clip with constant bounds.
@@ -31,6 +31,9 @@ Expr clamp(const Expr& input);
 
 /// MaxPool without its indices.
 Expr max_pool(const Expr& input);
+
+/// MatMul(Softmax(scores), v), where the scores may first be scaled, and masked by Add or Where.
+Expr attention(const Expr& scores);
 
 struct Bounds {
   double low;

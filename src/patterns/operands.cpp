@@ -12,6 +12,10 @@ bool is_random(const Node& node) {
                        "Multinomial", "Bernoulli"});
 }
 
+bool is_quantizer(const Node& node) {
+  return is_any(node, {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"});
+}
+
 std::optional<Integers> integers(const Node& node, std::string_view attribute, size_t operand,
                                  std::optional<Integers> absent) {
   if (const auto* listed = node.find<Integers>(attribute)) return *listed;
@@ -29,6 +33,36 @@ std::optional<double> single_number(const Value& value) {
 
 Expr any_number() {
   return any_value().where([](const Value& value) { return single_number(value).has_value(); });
+}
+
+Expr filled_with(double number) {
+  return any_value().where([number](const Value& value) {
+    const Tensor* tensor = value.constant();
+    if (!tensor || tensor->size() == 0 || !is_numeric(tensor->dtype())) return false;
+    // The first element settles it for nearly every weight, without converting the others.
+    return tensor->reshaped({tensor->size()}).rows(0, 1).to_doubles()[0] == number &&
+           std::ranges::count(tensor->to_doubles(), number) == tensor->size();
+  });
+}
+
+bool keeps_rank(const Value& result) {
+  const Values& operands = result.producer->inputs;
+  const size_t side = single_number(*operands[1]) ? 1 : 0;
+  return !operands[1 - side]->constant() && broadcasts_into(*operands[side], *operands[1 - side]);
+}
+
+double number_operand(const Node& node) {
+  return *single_number(*node.inputs[node.constant_input(1) ? 1 : 0]);
+}
+
+Expr rescaled(const Expr& input) { return op_among({"Mul", "Div"}, {input, any_number()}).where(keeps_rank); }
+
+double scale_factor(const Node& node) {
+  return node.is("Div") ? 1 / number_operand(node) : number_operand(node);
+}
+
+Expr reciprocal(const Expr& input) {
+  return one_of({op("Reciprocal", {input}), op("Div", {scalar(1), input}), op("Pow", {input, scalar(-1)})});
 }
 
 std::optional<Shape> shape_of(const Value& value) {
@@ -51,18 +85,6 @@ bool holds_floats(const Value& value) { return is_float(value.type.dtype); }
 
 Pattern::Replace by(const Capture& capture) {
   return [capture](const Match& match, Rewriter&) { return Values{&match[capture]}; };
-}
-
-Pattern::Replace by(std::string onnx_op, const Capture& capture, Attributes attributes) {
-  return [onnx_op = std::move(onnx_op), capture, attributes = std::move(attributes)](const Match& match,
-                                                                                     Rewriter& rewriter) {
-    return Values{rewriter.op(onnx_op, {&match[capture]}, attributes)};
-  };
-}
-
-Verdict needs_opset(const Match& match, std::string_view onnx_op, int64_t opset) {
-  if (match.opset() >= opset) return Verdict::accept();
-  return Verdict::refuse(Why::opset_too_old, "{} needs opset {}, found {}", onnx_op, opset, match.opset());
 }
 
 }  // namespace planish

@@ -13,6 +13,9 @@ bool is_any(const Node& node, std::initializer_list<std::string_view> onnx_ops);
 /// Whether the node may give other results for the same inputs.
 bool is_random(const Node& node);
 
+/// QuantizeLinear and its kin. Runtimes choose their kernels by where these stand, so they stay as they are.
+bool is_quantizer(const Node& node);
+
 /// A list that older opsets hold in `attribute` and newer ones in input `operand`. `absent` if the node has
 /// neither; empty if it is only known at run time.
 std::optional<Integers> integers(const Node& node, std::string_view attribute, size_t operand,
@@ -23,6 +26,19 @@ std::optional<double> single_number(const Value& value);
 
 /// Matches a constant that has one element, whatever its rank.
 Expr any_number();
+
+/// Matches a constant whose elements all equal `number`.
+Expr filled_with(double number);
+
+/// Whether the result of a node with two operands, one of them a single number, has the rank of the other.
+bool keeps_rank(const Value& result);
+double number_operand(const Node& node);
+
+/// A Mul or Div of `input` by a single number, and the factor that such a node applies.
+Expr rescaled(const Expr& input);
+double scale_factor(const Node& node);
+
+Expr reciprocal(const Expr& input);
 
 /// Empty unless every dimension is fixed.
 std::optional<Shape> shape_of(const Value& value);
@@ -38,11 +54,5 @@ inline int64_t from_front(int64_t axis, int64_t rank) { return axis < 0 ? axis +
 
 /// A replacement that is a captured value.
 Pattern::Replace by(const Capture& capture);
-
-/// A replacement that is one operator applied to a captured value.
-Pattern::Replace by(std::string onnx_op, const Capture& capture, Attributes attributes = {});
-
-/// Refuses if the model's opset is older than the one that brought the operator.
-Verdict needs_opset(const Match& match, std::string_view onnx_op, int64_t opset);
 
 }  // namespace planish

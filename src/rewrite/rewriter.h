@@ -25,6 +25,8 @@ class Rewriter {
   const Value* constant(Tensor tensor, const Value& superseded);
   const Value* scalar(double number, DType dtype) { return constant(Tensor::scalar(number).cast(dtype)); }
 
+  const Value* integers(const std::vector<int64_t>& numbers) { return constant(Tensor::vector(numbers)); }
+
   /// Copies in the nodes of one of the root's nested graphs, which has no inputs, and returns its outputs.
   Values inline_graph(const Graph& graph);
 
