@@ -41,6 +41,7 @@ dependencies:
   - gtest
   - gmock
   - pytest
+  - pycocotools
   - scikit-image
   - clang-22  # the compiler headers that clang-tidy reads
   - clang-format >=22,<23
