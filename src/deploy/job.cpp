@@ -92,6 +92,8 @@ void Job::place() {
                layer.id);
         }
         note(fmt::format("the plan's layer '{}' is gone, now that steps are turned off", layer.id));
+      } else if (const auto automatic = automatic_precision(layer.reason)) {
+        if (layer.precision != automatic) requests_.try_emplace(layer.id, layer.precision, "set in the plan");
       } else if (layer.reason != usual->second.reason && !layer.reason.empty()) {
         requests_.try_emplace(layer.id, layer.precision, layer.reason);
       } else if (layer.precision != usual->second.precision) {

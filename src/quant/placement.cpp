@@ -11,9 +11,18 @@
 namespace planish {
 namespace {
 
-void set(Kernel& kernel, Precision precision, std::string reason) {
+// The reasons that Planish gives by itself.
+constexpr std::string_view has_kernel = "the target has an integer kernel for it";
+constexpr std::string_view between_kernels = "it lies between integer kernels";
+constexpr std::string_view unlike_channels =
+    "it makes an output whose channels differ too much in size to share a scale";
+constexpr std::string_view float_input = "it reads the float tensor ";
+constexpr std::string_view makes_output = "it makes an output of the model";
+constexpr std::string_view no_integer_reader = "no integer kernel reads its result";
+
+void set(Kernel& kernel, Precision precision, std::string_view reason) {
   kernel.precision = precision;
-  kernel.reason = std::move(reason);
+  kernel.reason = reason;
 }
 
 bool apply_request(Kernel& kernel, const Requests& requests) {
@@ -37,11 +46,11 @@ bool has_unlike_channels(const Kernel& kernel) {
   return !reaches.empty() && std::ranges::max(reaches) > most_ratio * std::ranges::min(reaches);
 }
 
-bool is_named(const Node& node, const std::string& glob) {
+bool is_named(const Node& node, const std::string& glob, bool by_operator = true) {
   const auto fits = [&](const std::string& name) {
     return name == glob || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
   };
-  return fits(node.name) || std::ranges::any_of(node.sources, fits) || fits(node.op) ||
+  return fits(node.name) || std::ranges::any_of(node.sources, fits) || (by_operator && fits(node.op)) ||
          (node.group && (fits(node.group->name) || fits(node.group->kind)));
 }
 
@@ -76,10 +85,9 @@ void Placement::decide_weighted(const Requests& requests) {
     if (kernel.role != Role::floating) set(kernel, Precision::floating, "");
     if (apply_request(kernel, requests) || kernel.role != Role::weighted) continue;
     if (!kernel.float_result && !before_weights.contains(kernel.node) && has_unlike_channels(kernel)) {
-      set(kernel, Precision::floating,
-          "it makes an output whose channels differ too much in size to share a scale");
+      set(kernel, Precision::floating, unlike_channels);
     } else {
-      set(kernel, Precision::int8, "the target has an integer kernel for it");
+      set(kernel, Precision::int8, has_kernel);
     }
   }
 }
@@ -101,11 +109,11 @@ void Placement::decide_followers(const Requests& requests) {
     const auto in_float =
         std::ranges::find_if(inputs, [&](const Value* input) { return !is_integer_already(*input); });
     if (in_float != inputs.end()) {
-      kernel.reason = fmt::format("its input '{}' is float", (*in_float)->name);
+      kernel.reason = fmt::format("{}'{}'", float_input, (*in_float)->name);
     } else if (kernel.role == Role::rescaling && kernel.outputs()[0]->is_output()) {
-      kernel.reason = "it makes an output of the model";
+      kernel.reason = makes_output;
     } else {
-      set(kernel, Precision::int8, "it lies between integer kernels");
+      set(kernel, Precision::int8, between_kernels);
     }
   }
   for (Kernel& kernel : kernels_ | std::views::reverse) {
@@ -113,7 +121,7 @@ void Placement::decide_followers(const Requests& requests) {
       return output && std::ranges::any_of(output->uses, std::bind_front(&Placement::reads_integers, this));
     };
     if (is_free(kernel) && kernel.is_int8() && std::ranges::none_of(kernel.outputs(), goes_on_in_integers)) {
-      set(kernel, Precision::floating, "no integer kernel reads its result");
+      set(kernel, Precision::floating, no_integer_reader);
     }
   }
 }
@@ -172,6 +180,15 @@ std::vector<Decision> Placement::decisions() const {
   return decisions;
 }
 
+std::optional<Precision> automatic_precision(std::string_view reason) {
+  if (reason == has_kernel || reason == between_kernels) return Precision::int8;
+  if (reason == unlike_channels || reason == makes_output || reason == no_integer_reader ||
+      reason.starts_with(float_input)) {
+    return Precision::floating;
+  }
+  return std::nullopt;
+}
+
 Requests skip_requests(const Model& model, const std::vector<Kernel>& kernels,
                        const std::vector<std::string>& globs) {
   Requests requests;
@@ -182,7 +199,8 @@ Requests skip_requests(const Model& model, const std::vector<Kernel>& kernels,
            fmt::join(kernels | std::views::take(3) | std::views::transform(&Kernel::id), ", "));
     }
     for (const Kernel& kernel : kernels) {
-      if (is_named(*kernel.node, glob))
+      const auto names_part = [&](const Node* part) { return part && is_named(*part, glob, false); };
+      if (is_named(*kernel.node, glob) || names_part(kernel.bias_add) || names_part(kernel.clamp))
         requests[kernel.id()] = {Precision::floating, fmt::format("skipped by '{}'", glob)};
     }
   }

@@ -51,8 +51,11 @@ class Placement {
   std::unordered_map<const Node*, size_t> kernel_index_;
 };
 
+/// The precision that a placement gives by itself with this reason; empty for the reason of a request.
+std::optional<Precision> automatic_precision(std::string_view reason);
+
 /// Requests float for the kernels that a glob matches: by the name of a node or group, as in the file or now,
-/// or by operator or kind of group. Throws if a glob matches nothing in the model.
+/// or by main operator or kind of group. Throws if a glob matches nothing in the model.
 Requests skip_requests(const Model& model, const std::vector<Kernel>& kernels,
                        const std::vector<std::string>& globs);
 
