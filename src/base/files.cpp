@@ -124,6 +124,17 @@ void refuse_to_overwrite(const Path& output, const std::vector<Path>& inputs) {
   }
 }
 
+void require_writable(const Path& path) {
+  std::error_code missing;
+  Path existing = fs::absolute(path);
+  while (!fs::exists(existing, missing)) existing = existing.parent_path();
+  if (existing == fs::absolute(path)) {
+    const OutputFile trial(path);
+  } else if (::access((existing / ".").c_str(), W_OK) != 0) {
+    fail_with_errno("write", path);
+  }
+}
+
 TemporaryFolder::TemporaryFolder(const Path& parent, std::string_view prefix) {
   std::string name = (parent / prefix).string() + "XXXXXX";
   if (::mkdtemp(name.data()) == nullptr) fail_with_errno("write in", parent);

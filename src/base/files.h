@@ -82,6 +82,9 @@ void write_file(const Path& path, std::string_view contents);
 /// Throws if writing `output` would replace one of `inputs`, under any spelling or through a link.
 void refuse_to_overwrite(const Path& output, const std::vector<Path>& inputs);
 
+/// Throws if OutputFile would refuse `path`, so that a long job can fail at its start. Changes nothing.
+void require_writable(const Path& path);
+
 /// A private folder that is removed with its contents.
 class TemporaryFolder {
  public:

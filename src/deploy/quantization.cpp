@@ -40,6 +40,7 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
   const auto data = open_calibration_data(job, options.calibration);
   refuse_to_overwrite(output, job.inputs());
   refuse_to_overwrite(output, data->files());
+  require_writable(output);
   const Quantized quantized = quantize_job(job, *data, options.cache, progress);
   progress.begin("Writing");
   const auto files = save_model(quantized.model, output);
