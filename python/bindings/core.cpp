@@ -45,6 +45,22 @@ void def_command(nb::module_& module, const char* name, Command command) {
   });
 }
 
+// A message may quote a file's name or contents, which need not be UTF-8.
+template <typename Exception>
+nb::handle def_exception(nb::module_& module, const char* name, nb::handle bases) {
+  const nb::handle type = nb::exception<Exception>(module, name, bases);
+  const auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Exception& error) {
+      const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
+      PyErr_SetObject(static_cast<PyObject*>(python_type), message.ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type.ptr());
+  return type;
+}
+
 void def_options(nb::module_& module) {
   nb::class_<JobOptions>(module, "JobOptions")
       .def(nb::init<Path, std::string, std::string, Path, Settings, std::vector<std::string>>());
@@ -74,9 +90,8 @@ void def_options(nb::module_& module) {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
 NB_MODULE(_core, module) {
   using namespace planish;
-  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
-  const nb::exception<UsageError> usage_error(module, "UsageError",
-                                              nb::make_tuple(error, nb::handle(PyExc_ValueError)));
+  const nb::handle error = def_exception<Error>(module, "Error", PyExc_RuntimeError);
+  def_exception<UsageError>(module, "UsageError", nb::make_tuple(error, nb::handle(PyExc_ValueError)));
   def_options(module);
   module.def("version", version);
   module.def("set_onnxruntime_package", set_onnxruntime_package);

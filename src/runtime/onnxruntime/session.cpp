@@ -87,6 +87,7 @@ class OnnxSession final : public Session {
 
  private:
   Owned<OrtSessionOptions> configure(const SessionOptions& options) {
+    if (options.threads < 0) fail<UsageError>("threads is {}, and cannot be negative", options.threads);
     auto owner = create(api().ReleaseSessionOptions, api().CreateSessionOptions);
     OrtSessionOptions* settings = owner.get();
     // Left to itself, the runtime starts a thread on every core, whatever the affinity mask allows.
