@@ -26,7 +26,8 @@ std::vector<std::string> kernels_not_in_integers(const Placement& placement,
   std::set<std::string> in_integers;
   for (const Layer& layer : layers) {
     // The runtime adds a suffix each time it rewrites a node.
-    if (layer.integer) in_integers.insert(layer.name.substr(0, layer.name.find("_token_")));
+    const size_t end = std::min(layer.name.find("_token_"), layer.name.find("/MatMulAddFusion"));
+    if (layer.integer) in_integers.insert(layer.name.substr(0, end));
   }
   std::vector<std::string> ids;
   for (const Kernel& kernel : placement.kernels()) {

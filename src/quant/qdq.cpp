@@ -31,6 +31,7 @@ class QdqWriter {
         keep_in_float(kernel);
       } else if (kernel.role == Role::weighted) {
         quantize_weights(kernel);
+        separate_float_result(kernel);
       } else if (kernel.role == Role::rescaling) {
         quantize_scalars(kernel);
       }
@@ -111,13 +112,7 @@ class QdqWriter {
                                  along(kernel.channel_axis())));
     if (!kernel.bias_value() && std::ranges::all_of(bias, [](float value) { return value == 0; })) return;
 
-    if (node.is("MatMul")) {
-      if (!kernel.bias_add) return;
-      const Node& add = *nodes_.at(kernel.bias_add);
-      const Tensor shaped = Tensor::vector(bias).reshaped(kernel.bias_value()->constant()->shape());
-      model_.set_input(add, add.inputs[0]->constant() ? 0 : 1, constant(node.name + "/bias", shaped));
-      return;
-    }
+    if (node.is("MatMul") && !kernel.bias_add) return;
     const float input_scale = parameters_.encoding(placement_, *kernel.node->inputs[0]).scale;
     std::vector<float> scales;
     std::vector<double> steps;
@@ -125,9 +120,34 @@ class QdqWriter {
       scales.push_back(input_scale * grid.scales[channel]);
       steps.push_back(std::nearbyint(static_cast<double>(bias[channel]) / scales.back()));
     }
-    model_.set_input(node, 2,
+    // A runtime may join a MatMul and its Add into a Gemm, which a float bias would take out of integers.
+    const Node& adder = kernel.bias_add ? *nodes_.at(kernel.bias_add) : node;
+    const size_t operand = !kernel.bias_add ? 2 : adder.inputs[0]->constant() ? 0 : 1;
+    model_.set_input(adder, operand,
                      dequantized(node, node.name + "/bias", Tensor::vector(steps).cast(DType::int32), scales,
                                  0, along(0)));
+  }
+
+  bool leads_to_integers(const Use& use) const {
+    const Kernel* reader = placement_.kernel_of(use.node);
+    const auto goes_on = [&](const Use& next) { return leads_to_integers(next); };
+    return placement_.reads_integers(use) ||
+           (reader && reader->role == Role::moving && std::ranges::any_of(use.node->output()->uses, goes_on));
+  }
+
+  // The runtime finds no kernel for a float result that goes into a clamp, or into a Q beside other readers.
+  void separate_float_result(const Kernel& kernel) {
+    if (placement_.is_made_in_integers(*kernel.outputs()[0])) return;
+    const Value& original = *(kernel.bias_add ? kernel.bias_add : kernel.node)->output();
+    const bool shared = original.uses.size() + original.is_output() > 1;
+    const auto is_in_the_way = [&](const Use& use) {
+      return use.node->is("Relu") || use.node->is("Clip") || (shared && leads_to_integers(use));
+    };
+    if (std::ranges::none_of(original.uses, is_in_the_way)) return;
+    const Value& value = *values_.at(original.name);
+    const Value* copy = emit(node_after(model_, value.producer), "Sum", value.name + "/keep_float", {&value});
+    model_.replace_uses(value, *copy);
+    model_.set_input(*copy->producer, 0, &value);
   }
 
   // A scalar is exact as the last code of a range that ends at it.
@@ -148,7 +168,8 @@ class QdqWriter {
   // The runtime moves a DQ forward through layout changes before it looks for layers to quantize by itself.
   void keep_in_float(const Kernel& kernel) {
     const Node& node = *nodes_.at(kernel.node);
-    const bool has_weights = node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm");
+    const bool has_weights =
+        node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || kernel.bias_add;
     if (!arithmetic_.quantizes_layers_between_qdq || !has_weights || node.graph->parent) return;
     const Value* source = kernel.node->inputs[0];
     for (const Kernel* maker = nullptr; !placement_.is_made_in_integers(*source);
