@@ -32,6 +32,12 @@ HWY_INLINE hn::Vec<Floats> load(const float* values, size_t count) {
                                     : hn::LoadNOr(hn::Set(floats, values[0]), floats, values, count);
 }
 
+// A minimum or maximum would pass over NaN.
+HWY_INLINE hn::Vec<Floats> load_nan_as_infinity(const float* values, size_t count) {
+  const auto vector = load(values, count);
+  return hn::IfThenElse(hn::IsNaN(vector), hn::Inf(Floats()), vector);
+}
+
 Tally count_by_top_bits(std::span<const float> values, uint64_t* HWY_RESTRICT counts) {
   const Floats floats;
   const hn::RebindToUnsigned<Floats> words;
@@ -70,7 +76,7 @@ void widen(std::span<const float> values, float& low, float& high) {
   auto lows = hn::Set(floats, low);
   auto highs = hn::Set(floats, high);
   for_each_vector(values.size(), [&](size_t index, size_t count) HWY_ATTR {
-    const auto vector = load(&values[index], count);
+    const auto vector = load_nan_as_infinity(&values[index], count);
     lows = hn::Min(lows, vector);
     highs = hn::Max(highs, vector);
   });
@@ -80,7 +86,7 @@ void widen(std::span<const float> values, float& low, float& high) {
 
 void widen_each(std::span<const float> values, float* lows, float* highs) {
   for_each_vector(values.size(), [&](size_t index, size_t count) HWY_ATTR {
-    const auto vector = load(&values[index], count);
+    const auto vector = load_nan_as_infinity(&values[index], count);
     hn::StoreN(hn::Min(load(lows + index, count), vector), Floats(), lows + index, count);
     hn::StoreN(hn::Max(load(highs + index, count), vector), Floats(), highs + index, count);
   });

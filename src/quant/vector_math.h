@@ -17,7 +17,7 @@ struct Tally {
 /// Counts each value that is not zero in `counts`, at the top 16 bits of its float.
 Tally count_by_top_bits(std::span<const float> values, uint64_t* counts);
 
-/// Widens [low, high] to hold `values`.
+/// Widens [low, high] to hold `values`, of which NaN counts as infinity.
 void widen(std::span<const float> values, float& low, float& high);
 /// The same for each position on its own.
 void widen_each(std::span<const float> values, float* lows, float* highs);
