@@ -1,0 +1,1 @@
+planish_test(targets test_support planish::targets)
