@@ -2,14 +2,15 @@
 ENV := $(CURDIR)/build/env
 BOOTSTRAP_PYTHON := $(shell command -v python3)
 JOBS := $(shell nproc)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 SHELL := tools/in-env
 .SHELLFLAGS := bash -c
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-CPP_FILES = $(shell find src tests python -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find src tests python -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build env demo test test-sanitize lint format bench clean
+.PHONY: build env demo test test-sanitize test-processors lint format bench clean
 
 build: build/release/build.ninja
 	cmake --build build/release --target product
@@ -37,6 +38,25 @@ test: build
 test-sanitize: build/sanitize/build.ninja
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure -j $(JOBS)
+
+# Runs quantized models on other processors' kernels, under QEMU. Needs x86-64, and apt-get unless the emulators
+# and the cross compiler are installed.
+test-processors: build build/processors/run_model-x86_64 build/processors/run_model-aarch64 build/processors/aarch64
+	pytest -m processors tests/python/test_processors.py
+
+build/processors/.tools:
+	type qemu-x86_64 qemu-aarch64 aarch64-linux-gnu-g++ > /dev/null || { \
+	  $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends qemu-user g++-aarch64-linux-gnu; }
+	@mkdir -p $(@D) && touch $@
+
+build/processors/run_model-x86_64: RUNNER_CC := gcc
+build/processors/run_model-aarch64: RUNNER_CC := aarch64-linux-gnu-gcc
+build/processors/run_model-%: tests/processors/run_model.c build/processors/.tools build/env/.complete
+	$(RUNNER_CC) -Wall -Wextra -Werror -isystem "$(ENV)/include/onnxruntime/core/session" $< -o $@ -ldl
+
+build/processors/aarch64: build/env/.complete
+	python -m pip install --quiet --root-user-action=ignore --upgrade --target $@ --no-deps --only-binary :all: \
+	  --platform manylinux_2_28_aarch64 onnxruntime==$$(python -c 'import onnxruntime; print(onnxruntime.__version__)')
 
 lint: build/release/build.ninja
 	@clang-format --dry-run --Werror $(CPP_FILES)
