@@ -81,6 +81,8 @@ struct Subgraph {
   std::unique_ptr<Graph> graph;
   /// The attribute is a list of graphs, each of which has an entry.
   bool listed = false;
+  /// Of the attribute.
+  std::string extras;
 };
 
 /// Nodes that a target runs as one unit. Only the results of the last one are used outside.

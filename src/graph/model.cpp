@@ -104,6 +104,7 @@ const Node& Model::copy_node(const Node& node, const Graph& to, const Node* befo
   const Node& copy = add_node(to, before, node, translated(node.inputs, counterparts), std::move(outputs));
   for (const Subgraph& subgraph : node.subgraphs) {
     copy_graph(*subgraph.graph, add_subgraph(copy, subgraph.attribute, subgraph.listed), counterparts);
+    edit(copy).subgraphs.back().extras = subgraph.extras;
   }
   return copy;
 }

@@ -155,15 +155,21 @@ class GraphReader {
     model_.edit(node).extras = proto.SerializeAsString();
   }
 
-  void read_attribute(AttributeProto& proto, const Node& node) {
-    const auto read_subgraph = [&](onnx::GraphProto& graph, bool listed) {
+  void read_subgraphs(AttributeProto& proto, const Node& node) {
+    const bool listed = !proto.has_g();
+    std::vector<onnx::GraphProto> graphs;
+    if (!listed) graphs.push_back(std::move(*proto.mutable_g()));
+    std::ranges::move(*proto.mutable_graphs(), back_inserter(graphs));
+    proto.clear_g();
+    proto.clear_graphs();
+    for (auto& graph : graphs) {
       GraphReader(model_, model_.add_subgraph(node, proto.name(), listed), this, external_).read(graph);
-    };
-    if (proto.has_g()) return read_subgraph(*proto.mutable_g(), false);
-    if (!proto.graphs().empty()) {
-      for (auto& graph : *proto.mutable_graphs()) read_subgraph(graph, true);
-      return;
+      model_.edit(node).subgraphs.back().extras = proto.SerializeAsString();
     }
+  }
+
+  void read_attribute(AttributeProto& proto, const Node& node) {
+    if (proto.has_g() || !proto.graphs().empty()) return read_subgraphs(proto, node);
     Attribute attribute{proto.name(), take_data(proto, external_)};
     proto.clear_name();
     attribute.extras = proto.SerializeAsString();

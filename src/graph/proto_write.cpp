@@ -66,7 +66,10 @@ void write_graph(const Graph& graph, onnx::GraphProto& proto, const ExternalWrit
     write_node(node, written);
     AttributeProto* attribute = nullptr;
     for (const Subgraph& subgraph : node.subgraphs) {
-      if (!attribute || attribute->name() != subgraph.attribute) attribute = written.add_attribute();
+      if (!attribute || attribute->name() != subgraph.attribute) {
+        attribute = written.add_attribute();
+        restore(subgraph.extras, *attribute);
+      }
       attribute->set_name(subgraph.attribute);
       attribute->set_type(subgraph.listed ? AttributeProto::GRAPHS : AttributeProto::GRAPH);
       write_graph(*subgraph.graph, subgraph.listed ? *attribute->add_graphs() : *attribute->mutable_g(),

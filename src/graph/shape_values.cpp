@@ -21,15 +21,6 @@ std::optional<int64_t> followed_size(const Value& value) {
   return value.size(0);
 }
 
-std::optional<Terms> operand(const Node& node, size_t index) {
-  return node.input(index) ? known_elements(*node.input(index)) : std::nullopt;
-}
-
-std::optional<std::vector<int64_t>> constant_operand(const Node& node, size_t index) {
-  const auto terms = operand(node, index);
-  return terms ? to_constants(*terms) : std::nullopt;
-}
-
 // Elements [start, end), with negative positions counted from the end.
 Terms part(const Terms& terms, int64_t start, int64_t end) {
   const auto position = [size = std::ssize(terms)](int64_t index) {
@@ -39,7 +30,7 @@ Terms part(const Terms& terms, int64_t start, int64_t end) {
 }
 
 std::optional<Terms> infer_gather(const Node& node) {
-  const auto data = operand(node, 0);
+  const auto data = operand_elements(node, 0);
   const auto indices = constant_operand(node, 1);
   if (!data || !indices) return std::nullopt;
   Terms result;
@@ -52,7 +43,7 @@ std::optional<Terms> infer_gather(const Node& node) {
 }
 
 std::optional<Terms> infer_slice(const Node& node) {
-  const auto data = operand(node, 0);
+  const auto data = operand_elements(node, 0);
   const auto starts = constant_operand(node, 1);
   const auto ends = constant_operand(node, 2);
   if (!data || !starts || !ends || starts->size() != 1 || ends->size() != 1) return std::nullopt;
@@ -63,7 +54,7 @@ std::optional<Terms> infer_slice(const Node& node) {
 std::optional<Terms> infer_concat(const Node& node) {
   Terms result;
   for (size_t index = 0; index < node.inputs.size(); ++index) {
-    const auto terms = operand(node, index);
+    const auto terms = operand_elements(node, index);
     if (!terms) return std::nullopt;
     result.insert(result.end(), terms->begin(), terms->end());
   }
@@ -100,7 +91,7 @@ std::optional<Terms> infer_elementwise(const Node& node, int64_t size) {
   if (node.inputs.size() != (node.is("Where") ? 3 : 2)) return std::nullopt;
   std::vector<Terms> columns(size);
   for (size_t index = 0; index < node.inputs.size(); ++index) {
-    const auto terms = operand(node, index);
+    const auto terms = operand_elements(node, index);
     if (!terms || (terms->size() != 1 && terms->size() != size)) return std::nullopt;
     for (int64_t at = 0; at < size; ++at) columns[at].push_back((*terms)[terms->size() == 1 ? 0 : at]);
   }
@@ -119,8 +110,8 @@ std::optional<Terms> infer_by_operator(const Node& node, int64_t size) {
     if (node.is("Size")) return Terms{product(to_terms(*dims))};
     return part(to_terms(*dims), node.get<int64_t>("start", 0), node.get<int64_t>("end", std::ssize(*dims)));
   }
-  if (is_any({"Identity", "Reshape", "Squeeze", "Unsqueeze"})) return operand(node, 0);
-  if (node.is("Cast") && node.output()->type.dtype != DType::boolean) return operand(node, 0);
+  if (is_any({"Identity", "Reshape", "Squeeze", "Unsqueeze"})) return operand_elements(node, 0);
+  if (node.is("Cast") && node.output()->type.dtype != DType::boolean) return operand_elements(node, 0);
   if (node.is("Gather")) return infer_gather(node);
   if (node.is("Slice")) return infer_slice(node);
   if (node.is("Concat")) return infer_concat(node);
@@ -152,27 +143,13 @@ std::optional<Terms> infer_elements(const Node& node) {
   return terms;
 }
 
-std::optional<Dims> infer_reshape(const Node& node) {
-  auto target = operand(node, 1);
-  if (!target) return std::nullopt;
-  const auto& input = node.inputs[0]->type.dims;
-  std::optional<size_t> remainder;
-  for (size_t axis = 0; axis < target->size(); ++axis) {
-    MaybeTerm& term = (*target)[axis];
-    if (term == Term{0} && node.get<int64_t>("allowzero", 0) == 0) {
-      term = input && axis < input->size() ? to_term((*input)[axis]) : std::nullopt;
-    } else if (term == Term{-1}) {
-      remainder = axis;
-      term = Term{1};
-    }
-  }
-  if (remainder) {
-    (*target)[*remainder] =
-        input ? divide_exactly(product(to_terms(*input)), product(*target)) : std::nullopt;
-  }
-  Dims dims;
-  for (const MaybeTerm& term : *target) dims.push_back(to_dim(term));
-  return dims;
+std::optional<Terms> operand_elements(const Node& node, size_t index) {
+  return node.input(index) ? known_elements(*node.input(index)) : std::nullopt;
+}
+
+std::optional<std::vector<int64_t>> constant_operand(const Node& node, size_t index) {
+  const auto terms = operand_elements(node, index);
+  return terms ? to_constants(*terms) : std::nullopt;
 }
 
 }  // namespace planish

@@ -9,7 +9,8 @@ namespace planish {
 /// The elements of the node's first result, whose type is inferred.
 std::optional<Terms> infer_elements(const Node& node);
 
-/// The result of a Reshape. Unlike ONNX's own rule, this cancels symbols: [N, 49, 8] to [-1, 8] is [49*N, 8].
-std::optional<Dims> infer_reshape(const Node& node);
+/// What is known of the elements of one of the node's inputs; empty if that is left out or not followed.
+std::optional<Terms> operand_elements(const Node& node, size_t index);
+std::optional<std::vector<int64_t>> constant_operand(const Node& node, size_t index);
 
 }  // namespace planish

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "graph/proto.h"
 #include "graph/shape_values.h"
+#include "graph/symbolic_dims.h"
 
 namespace planish {
 namespace {
@@ -192,9 +193,7 @@ void infer_node(Model& model, const Node& node) {
   if (runtimes_may_disagree(node, *schema)) schema = onnx::OpSchemaRegistry::Schema(node.op, 22, node.domain);
   infer_with_schema(model, node, schema);
   Value& result = model.edit(*node.output());
-  if (node.is("Reshape")) {
-    if (auto dims = infer_reshape(node)) assign(result, {node.inputs[0]->type.dtype, std::move(dims)});
-  }
+  assign(result, {result.type.dtype, refine_dims(node, result.type.dims)});
   result.elements = infer_elements(node);
 }
 

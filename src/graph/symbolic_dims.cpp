@@ -1,0 +1,147 @@
+#include "graph/symbolic_dims.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "graph/shape_values.h"
+
+namespace planish {
+namespace {
+
+// "#512<S" is the length of the first S rows of a table of 512: the smaller of the two.
+constexpr char at_most_mark = '<';
+
+bool is_prefix_of(const Dim& part, const Dim& whole) {
+  return !whole.symbol.empty() && part.symbol.find('*') == std::string::npos &&
+         part.symbol.ends_with(at_most_mark + whole.symbol);
+}
+
+Dims as_dims(const Terms& terms) {
+  Dims dims;
+  for (const auto& term : terms) dims.push_back(to_dim(term));
+  return dims;
+}
+
+// Unlike ONNX's own rule, this cancels symbols: [N, 49, 8] to [-1, 8] is [49*N, 8].
+std::optional<Dims> reshaped(const Node& node) {
+  auto target = operand_elements(node, 1);
+  if (!target) return std::nullopt;
+  const auto& input = node.inputs[0]->type.dims;
+  std::optional<size_t> remainder;
+  for (size_t axis = 0; axis < target->size(); ++axis) {
+    auto& term = (*target)[axis];
+    if (term == Term{0} && node.get<int64_t>("allowzero", 0) == 0) {
+      term = input && axis < input->size() ? to_term((*input)[axis]) : std::nullopt;
+    } else if (term == Term{-1}) {
+      remainder = axis;
+      term = Term{1};
+    }
+  }
+  if (remainder) {
+    (*target)[*remainder] =
+        input ? divide_exactly(product(to_terms(*input)), product(*target)) : std::nullopt;
+  }
+  return as_dims(*target);
+}
+
+std::optional<Dims> flattened(const Node& node) {
+  const auto rank = node.inputs[0]->rank();
+  auto axis = node.get<int64_t>("axis", 1);
+  if (!rank || axis < -*rank || axis > *rank) return std::nullopt;
+  const Terms sizes = to_terms(*node.inputs[0]->type.dims);
+  const auto middle = sizes.begin() + (axis < 0 ? axis + *rank : axis);
+  return as_dims({product({sizes.begin(), middle}), product({middle, sizes.end()})});
+}
+
+std::optional<Dims> counted(const Node& range) {
+  const auto limit = operand_elements(range, 1);
+  if (!limit || operand_elements(range, 0) != Terms{Term{0}} || operand_elements(range, 2) != Terms{Term{1}})
+    return std::nullopt;
+  return as_dims(*limit);
+}
+
+std::optional<Dims> resized(const Node& node) {
+  const auto sizes = operand_elements(node, 3);
+  if (!sizes || node.find<std::vector<int64_t>>("axes") ||
+      node.get<std::string>("keep_aspect_ratio_policy", "stretch") != "stretch") {
+    return std::nullopt;
+  }
+  return as_dims(*sizes);
+}
+
+Dim leading_part(const Dim& whole, const std::optional<Term>& end) {
+  if (end && end->is_constant()) return end->factor == std::numeric_limits<int64_t>::max() ? whole : Dim{};
+  const Dim wanted = to_dim(end);
+  if (wanted.same_as(whole)) return whole;
+  if (whole.size <= 0 || wanted.symbol.empty() ||
+      wanted.symbol.find_first_of({'*', at_most_mark}) != std::string::npos)
+    return {};
+  return {.symbol = fmt::format("{}{}{}{}", invented_symbol_mark, whole.size, at_most_mark, wanted.symbol)};
+}
+
+std::optional<Dims> sliced(const Node& node) {
+  auto dims = node.inputs[0]->type.dims;
+  const auto starts = operand_elements(node, 1);
+  const auto ends = operand_elements(node, 2);
+  if (!dims || !starts || !ends) return std::nullopt;
+  const size_t count = starts->size();
+  const auto axes = constant_operand(node, 3);
+  const auto steps = node.input(4) ? operand_elements(node, 4) : Terms(count, Term{1});
+  if (ends->size() != count || !steps || steps->size() != count ||
+      (node.input(3) && (!axes || axes->size() != count)))
+    return std::nullopt;
+  for (size_t index = 0; index < count; ++index) {
+    int64_t axis = axes ? (*axes)[index] : static_cast<int64_t>(index);
+    if (axis < 0) axis += std::ssize(*dims);
+    if (axis < 0 || axis >= std::ssize(*dims)) return std::nullopt;
+    const bool is_leading = (*starts)[index] == Term{0} && (*steps)[index] == Term{1};
+    (*dims)[axis] = is_leading ? leading_part((*dims)[axis], (*ends)[index]) : Dim{};
+  }
+  return dims;
+}
+
+// A prefix broadcasts against its length only where it is that long, or has one element.
+std::optional<Dims> broadcast(const std::optional<Dims>& a, const std::optional<Dims>& b) {
+  if (!a || !b) return std::nullopt;
+  if (a->size() < b->size()) return broadcast(b, a);
+  Dims dims = *a;
+  for (size_t index = 0; index < b->size(); ++index) {
+    Dim& dim = dims[dims.size() - b->size() + index];
+    const Dim& other = (*b)[index];
+    if (dim.size == 1 || is_prefix_of(dim, other)) {
+      dim = other;
+    } else if (other.size != 1 && !is_prefix_of(other, dim) && !dim.same_as(other)) {
+      dim = {};
+    }
+  }
+  return dims;
+}
+
+std::optional<Dims> by_own_rule(const Node& node) {
+  if (node.is("Reshape")) return reshaped(node);
+  if (node.is("Flatten")) return flattened(node);
+  if (node.is("Range")) return counted(node);
+  if (node.is("Resize")) return resized(node);
+  if (node.is("Slice")) return sliced(node);
+  if (!node.input(0) || !node.input(1)) return std::nullopt;
+  if (node.is("Add") || node.is("Sub") || node.is("Mul"))
+    return broadcast(node.inputs[0]->type.dims, node.inputs[1]->type.dims);
+  const auto target = node.is("Expand") ? operand_elements(node, 1) : std::nullopt;
+  return target ? broadcast(node.inputs[0]->type.dims, as_dims(*target)) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Dims> refine_dims(const Node& node, std::optional<Dims> inferred) {
+  if (inferred && fixed_shape(*inferred)) return inferred;
+  auto own = by_own_rule(node);
+  if (!own || !inferred) return own ? own : inferred;
+  if (own->size() != inferred->size()) return inferred;
+  for (size_t axis = 0; axis < own->size(); ++axis) {
+    if (!(*inferred)[axis].is_fixed() && (*own)[axis] != Dim{}) (*inferred)[axis] = (*own)[axis];
+  }
+  return inferred;
+}
+
+}  // namespace planish
