@@ -73,6 +73,41 @@ Verdict check_conv_bias(const Match& match) {
   return layer.fold({.shift = shift.to_doubles()});
 }
 
+// Detection models freeze BatchNorm into a scale and a shift. As one node again, it can join its Conv's
+// group.
+Pattern frozen_batch_norm() {
+  const Capture scale{"scale"};
+  const Expr scaled =
+      op("Mul", {core.where([](const Value& value) { return value.producer && value.producer->is("Conv"); }),
+                 constant().as(scale)});
+  return Pattern("recompose-batch-norm", op("Add", {scaled, constant().as(bias)}))
+      .check([=](const Match& match) {
+        const auto has_one_for_each_channel = [&](const Capture& operand) {
+          const Tensor& tensor = match.constant(operand);
+          const int64_t rank = *match[core].rank();
+          return tensor.size() == match[core].size(1) &&
+                 is_per_channel(tensor, tensor.size(), rank - 2, rank);
+        };
+        return Verdict::accept_if(match[core].rank() && match[core].type.dtype == DType::float32 &&
+                                  has_one_for_each_channel(scale) && has_one_for_each_channel(bias));
+      })
+      .replace([=](const Match& match, Rewriter& rewriter) {
+        const int64_t channels = *match[core].size(1);
+        const auto listed = [&](const Capture& operand) {
+          return rewriter.constant(match.constant(operand).reshaped({channels}), match[operand]);
+        };
+        const auto repeated = [&](float number) {
+          return rewriter.constant(Tensor::vector(std::vector(channels, number)));
+        };
+        // This and the variance add up to exactly 1.
+        constexpr float epsilon = 0x1p-16F;
+        return Values{
+            rewriter.op("BatchNormalization",
+                        {&match[core], listed(scale), listed(bias), repeated(0), repeated(1 - epsilon)},
+                        {{"epsilon", epsilon}})};
+      });
+}
+
 Verdict check_gemm(const Match& match) {
   const Value& weights = *match.node(core).inputs[1];
   return Verdict::accept_if(holds_floats(weights) && !(weights.producer && is_quantizer(*weights.producer)) &&
@@ -102,6 +137,7 @@ Patterns absorption_patterns() {
       Pattern("matmul-add-to-gemm", op("Add", {op("MatMul", {matrix, matrix}).as(core), constant().as(bias)}))
           .check(check_gemm)
           .replace(gemm),
+      frozen_batch_norm(),
   };
 }
 

@@ -21,8 +21,8 @@ Patterns absorption_patterns();
 /// Another node of the same graph that computes the same results and is `eligible`; null if none is found.
 const Node* find_twin(const Node& node, const std::function<bool(const Node&)>& eligible);
 
-/// A target, perhaps with 0 and -1, with which a Reshape gives `from` the shape of `to`.
-std::optional<Integers> constant_target(const Value& from, const Value& to);
+/// A target, perhaps with 0 and -1, with which a Reshape gives `from` the dimensions `to`.
+std::optional<Integers> constant_target(const Value& from, const std::optional<Dims>& to);
 
 /// Empty unless the node is a Transpose whose order of axes is known and valid.
 std::optional<Integers> permutation(const Node* node);

@@ -45,11 +45,6 @@ Expr masked(const Expr& input) {
                  op("Where", {any_value(), any_value(), input})});
 }
 
-bool is_over_last_axis(const Value& softmax) {
-  const auto axis = softmax.producer->get<int64_t>("axis", -1);
-  return axis == -1 || softmax.rank() == axis + 1;
-}
-
 }  // namespace
 
 Expr convolution() { return op_among({"Conv", "ConvTranspose"}, {rest()}); }
@@ -108,6 +103,11 @@ std::optional<Bounds> clamp_bounds(const Node& node) {
   const auto low = node.input(1) ? single_number(*node.input(1)) : node.get<float>("min", -infinity);
   const auto high = node.input(2) ? single_number(*node.input(2)) : node.get<float>("max", infinity);
   return low && high ? std::optional(Bounds{*low, *high}) : std::nullopt;
+}
+
+bool is_over_last_axis(const Value& softmax) {
+  const auto axis = softmax.producer->get<int64_t>("axis", -1);
+  return axis == -1 || softmax.rank() == axis + 1;
 }
 
 // Before opset 14, asking for the further outputs is what turns training on.

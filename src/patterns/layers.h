@@ -44,6 +44,9 @@ struct Bounds {
 /// Empty unless the node is a Relu, or a Clip with constant bounds. An open side is infinite.
 std::optional<Bounds> clamp_bounds(const Node& node);
 
+/// For the result of a Softmax or LogSoftmax, with the default axis of opset 13.
+bool is_over_last_axis(const Value& softmax);
+
 /// Whether a BatchNormalization uses the statistics of the batch instead of its stored ones.
 bool is_training(const Node& batch_norm);
 

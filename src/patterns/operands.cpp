@@ -81,6 +81,12 @@ bool broadcasts_into(const Value& operand, const Value& target) {
                     [](const Dim& dim, const Dim& wanted) { return dim.size == 1 || dim.same_as(wanted); });
 }
 
+bool same_last_sizes(const Value& a, const Value& b, int64_t count) {
+  return a.rank() >= count && b.rank() >= count &&
+         std::equal(a.type.dims->end() - count, a.type.dims->end(), b.type.dims->end() - count,
+                    std::mem_fn(&Dim::same_as));
+}
+
 bool holds_floats(const Value& value) { return is_float(value.type.dtype); }
 
 Pattern::Replace by(const Capture& capture) {

@@ -47,6 +47,9 @@ std::optional<Shape> shape_of(const Value& value);
 bool same_shape(const Value& a, const Value& b);
 bool broadcasts_into(const Value& operand, const Value& target);
 
+/// Whether both have the same sizes in their last `count` axes.
+bool same_last_sizes(const Value& a, const Value& b, int64_t count);
+
 bool holds_floats(const Value& value);
 
 /// The axis counted from the front.

@@ -95,7 +95,8 @@ Pattern reshape_target() {
   return Pattern("constant-reshape-target", op("Reshape", {x, computed().as(target)}))
       .check([](const Match& match) {
         const Value& result = *match.root().output();
-        if (auto sizes = constant_target(match[x], result)) return Verdict::accept(std::move(*sizes));
+        if (auto sizes = constant_target(match[x], result.type.dims))
+          return Verdict::accept(std::move(*sizes));
         return Verdict::refuse(Why::unknown_shape, "the sizes in '{}' are only known at run time",
                                match[target].name);
       })
@@ -119,11 +120,11 @@ Pattern expand_target() {
 
 }  // namespace
 
-std::optional<Integers> constant_target(const Value& from, const Value& to) {
-  if (!to.rank()) return std::nullopt;
+std::optional<Integers> constant_target(const Value& from, const std::optional<Dims>& to) {
+  if (!to) return std::nullopt;
   Integers sizes;
   bool others_may_be_empty = false;
-  for (const Dim& dim : *to.type.dims) {
+  for (const Dim& dim : *to) {
     const auto axis = std::ssize(sizes);
     if (dim.size > 0) {
       sizes.push_back(dim.size);

@@ -40,27 +40,23 @@ Pattern merge() {
 
 // PyTorch's attention swaps the last two axes of its keys while the others are flattened into one.
 Pattern swap_in_flat_batch() {
-  const Expr flat = op("Reshape", {x, any_value()}).as(inner);
-  return Pattern("transpose-without-reshapes", op("Reshape", {transpose(flat), any_value()}))
+  return Pattern("transpose-after-reshape",
+                 op("Reshape", {transpose(op("Reshape", {x, any_value()})).as(inner), any_value()}))
       .check([](const Match& match) {
         const Value& result = *match.root().output();
-        const int64_t rank = match[x].rank().value_or(0);
-        if (rank < 2 || result.rank() != rank || match[inner].rank() != 3 ||
-            permutation(match.root().inputs[0]->producer) != Integers{0, 2, 1}) {
+        if (permutation(&match.node(inner)) != Integers{0, 2, 1} || !same_last_sizes(match[inner], result, 2))
           return Verdict::unrelated();
-        }
-        Dims swapped = *match[x].type.dims;
-        const bool keeps_matrices =
-            std::equal(swapped.end() - 2, swapped.end(), match[inner].type.dims->begin() + 1,
-                       std::mem_fn(&Dim::same_as));
-        std::swap(swapped[rank - 2], swapped[rank - 1]);
-        return Verdict::accept_if(keeps_matrices &&
-                                  std::ranges::equal(swapped, *result.type.dims, &Dim::same_as));
+        Dims unswapped = *result.type.dims;
+        std::swap(unswapped.end()[-2], unswapped.back());
+        auto target = constant_target(match[x], unswapped);
+        return target ? Verdict::accept(std::move(*target)) : Verdict::unrelated();
       })
       .replace([](const Match& match, Rewriter& rewriter) {
-        Integers order = ascending(*match[x].rank());
+        const auto& target = match.finding<Integers>();
+        Integers order = ascending(target.size());
         std::swap(order.end()[-2], order.back());
-        return Values{rewriter.op("Transpose", {&match[x]}, {{"perm", order}})};
+        const Value* reshaped = rewriter.op("Reshape", {&match[x], rewriter.integers(target)});
+        return Values{rewriter.op("Transpose", {reshaped}, {{"perm", order}})};
       });
 }
 

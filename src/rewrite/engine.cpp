@@ -154,6 +154,8 @@ bool Engine::sweep(Model& model, const Graph& graph, const Patterns& patterns) {
 
 void Engine::rewrite(Model& model, Phase phase, const Patterns& patterns) {
   constexpr size_t most_steps_per_node = 50;
+  // Before opset 7, operands were aligned by an attribute, not broadcast as patterns assume.
+  if (model.opset() < 7) return;
   phase_ = phase;
   steps_left_ = most_steps_per_node * (all_nodes(model.graph()).size() + 1);
   const size_t earlier_refusals = plan_.refusals.size();

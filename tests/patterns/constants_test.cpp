@@ -117,6 +117,14 @@ TEST(Shapes, AFreeSizeIsReadOnceFromTheInput) {
                     "Expand([[2]], Concat<axis=0>(Gather(Shape(x), [0]), [1]))");
 }
 
+TEST(Shapes, SurviveAddingPositionsFromATable) {
+  expect_simplified(
+      graph("float[N,S,4] x, float[1,40,4] Table", "float[N,S,2,2]", R"(ns = Shape<end = 2>(x)
+      s = Shape<start = 1, end = 2>(x) p = Slice(Table, int64[1]{0}, s, int64[1]{1}) a = Add(x, p)
+      t = Concat<axis = 0>(ns, int64[2]{-1, 2}) y = Reshape(a, t))"),
+      "Reshape(Add(x, Slice(float32[1, 40, 4], [0], Shape<end=2, start=1>(x), [1])), [0, 0, 2, 2])");
+}
+
 TEST(Duplicates, AreComputedOnce) {
   const Model model = rewrite(simplification_patterns(),
                               model_from(graph("float[N,4] x", "float[N,1]",

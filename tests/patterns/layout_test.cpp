@@ -103,6 +103,16 @@ TEST(Reshapes, ChainsBecomeOne) {
       "Reshape(x, [0, 5])");
 }
 
+TEST(Reshapes, LeaveASoftmaxOverTheLastAxis) {
+  const auto flattened = [](int axis) {
+    return graph(
+        "float[N,S,S] x", "float[N,S,S]",
+        fmt::format("s = Shape(x) f = Flatten<axis = {}>(x) m = Softmax(f) y = Reshape(m, s)", axis));
+  };
+  expect_simplified(flattened(2), "Softmax<axis=-1>(x)");
+  expect_refused(flattened(1), Why::unknown_shape, "only known at run time");
+}
+
 TEST(Reshapes, AZeroKeepsItsMeaning) {
   expect_simplified(
       graph("float[4,6] x", "float[8,3]", "a = Reshape(x, int64[3]{8, 3, 1}) y = Reshape(a, int64[2]{0, 0})"),
@@ -172,6 +182,18 @@ TEST(Absorption, ABiasMovesIntoConv) {
   };
   expect_simplified(biased("float[2,1,1]{10, 20}"), "Conv(x, float32[2, 5, 1, 1], [11, 22])");
   expect_kept(biased("float[2]{10, 20}"));
+}
+
+TEST(Absorption, AFrozenBatchNormIsOneAgain) {
+  const auto frozen = [](std::string_view dims) {
+    return graph(
+        "float[N,5,2,2] x, float[2,5,1,1] W", "float[N,2,2,2]",
+        fmt::format("c = Conv(x, W) m = Mul(c, float[{}]{{2, 3}}) y = Add(m, float[2,1,1]{{4, 5}})", dims));
+  };
+  expect_simplified(
+      frozen("1,2,1,1"),
+      "BatchNormalization<epsilon=1.526e-05>(Conv(x, float32[2, 5, 1, 1]), [2, 3], [4, 5], [0, 0], [1, 1])");
+  expect_kept(frozen("2,1"));
 }
 
 TEST(Absorption, MatMulAndBiasBecomeGemm) {

@@ -59,7 +59,7 @@ TEST(RandomGraphs, ComputeTheSameAfterEveryPhase) {
                                               "sink-transpose",
                                               "size-from-input",
                                               "split-sequence-to-slice",
-                                              "transpose-without-reshapes"}));
+                                              "transpose-after-reshape"}));
 }
 
 }  // namespace
