@@ -71,7 +71,11 @@ void def_options(nb::module_& module) {
       .def_rw("crop", &PreprocessOptions::crop)
       .def_rw("interpolation", &PreprocessOptions::interpolation)
       .def_rw("mean", &PreprocessOptions::mean)
-      .def_rw("std", &PreprocessOptions::std);
+      .def_rw("std", &PreprocessOptions::std)
+      .def_rw("fit", &PreprocessOptions::fit)
+      .def_rw("pad", &PreprocessOptions::pad)
+      .def_rw("bgr", &PreprocessOptions::bgr)
+      .def_rw("pixel_range", &PreprocessOptions::pixel_range);
   nb::class_<DataOptions>(module, "DataOptions").def(nb::init<Path, PreprocessOptions, Path>());
   nb::class_<QuantizeOptions>(module, "QuantizeOptions").def(nb::init<JobOptions, DataOptions, bool>());
   nb::class_<DeployOptions>(module, "DeployOptions").def(nb::init<QuantizeOptions, Path, int>());

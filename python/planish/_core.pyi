@@ -26,6 +26,10 @@ class PreprocessOptions:
     interpolation: str
     mean: list[float]
     std: list[float]
+    fit: str
+    pad: int | None
+    bgr: bool | None
+    pixel_range: int | None
 
 class DataOptions:
     def __init__(self, source: _Path, preprocess: PreprocessOptions, classes: _Path, /) -> None: ...

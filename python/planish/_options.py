@@ -37,6 +37,10 @@ class ImageOptions(TypedDict, total=False):
     interpolation: str
     mean: float | Sequence[float]
     std: float | Sequence[float]
+    fit: str
+    pad: int
+    bgr: bool
+    pixel_range: int
 
 
 class QuantizeOptions(PlanOptions, ImageOptions, total=False):
@@ -78,6 +82,10 @@ def data_options(source: Path, options: Mapping[str, Any], classes: Path | None 
     preprocess.crop = _as_list(options.get("crop", ()))
     preprocess.mean = _as_list(options.get("mean", ()))
     preprocess.std = _as_list(options.get("std", ()))
+    preprocess.fit = options.get("fit", "")
+    preprocess.pad = options.get("pad")
+    preprocess.bgr = options.get("bgr")
+    preprocess.pixel_range = options.get("pixel_range")
     return _core.DataOptions(source, preprocess, classes or "")
 
 

@@ -77,7 +77,9 @@ def eval(
 ) -> Result:
     """Measure accuracy on labelled data, and agreement with `reference` if one is given."""
     samples = data_options(data, known(options, ImageOptions), classes)
-    return _core.eval(_core.RunOptions(artifact, device, 0), samples, reference or "", metric_options(metric, layout))
+    return _core.eval(
+        _core.RunOptions(artifact, device, 0), samples, reference or "", metric_options(metric, layout)
+    )
 
 
 def invoke(

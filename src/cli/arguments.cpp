@@ -71,13 +71,22 @@ class Command {
     app_.add_option(flag, options_.data().source, help)->type_name("DATA")->required();
     PreprocessOptions& preprocess = options_.data().preprocess;
     auto* images = app_.add_option_group("Images", "These take the place of what `planish import` recorded");
-    images->add_option("--preprocess", preprocess.preset, "imagenet: resize 256, crop 224, its mean and std")
+    images
+        ->add_option("--preprocess", preprocess.preset,
+                     "imagenet (resize 256, crop 224, its mean and std), yolo or yolox")
         ->type_name("NAME");
     images->add_option("--resize", preprocess.resize, "The shorter side, before the crop")->type_name("N");
-    list(*images, "--crop", preprocess.crop, "N|H,W", "The centre crop");
+    list(*images, "--crop", preprocess.crop, "N|H,W", "The centre crop, or the size to fit");
+    images->add_option("--fit", preprocess.fit, "crop, stretch, letterbox or letterbox-corner")
+        ->type_name("NAME");
+    images->add_option("--pad", preprocess.pad, "The padding's grey level (114 for a letterbox, else 0)")
+        ->type_name("N");
+    images->add_flag("--bgr,!--rgb", preprocess.bgr, "The order of the model's channels");
+    images->add_option("--pixel-range", preprocess.pixel_range, "The value of white: 1 (default) or 255")
+        ->type_name("N");
     images->add_option("--interpolation", preprocess.interpolation, "bilinear, bicubic or nearest")
         ->type_name("NAME");
-    list(*images, "--mean", preprocess.mean, "R,G,B", "Subtracted from pixels scaled to [0, 1]");
+    list(*images, "--mean", preprocess.mean, "R,G,B", "Subtracted from pixels scaled to that range");
     list(*images, "--std", preprocess.std, "R,G,B", "What they are then divided by");
     return *this;
   }

@@ -74,22 +74,43 @@ std::string comparison(const Json& check) {
                      number(check["relative_error"]));
 }
 
+// "Top-1: 69.76%  Top-5: 89.08%"
+std::string scores(const Json& scored, const std::string& metric) {
+  if (metric == "top1")
+    return fmt::format("Top-1: {}  Top-5: {}\n", percent(scored["top1"]), percent(scored["top5"]));
+  if (metric == "map")
+    return fmt::format("mAP50-95: {:.2f}  mAP50: {:.2f}\n", number(scored["map"]), number(scored["map50"]));
+  return fmt::format("{}: {:.2f}\n", metric == "miou" ? "mIoU" : metric, number(scored["score"]));
+}
+
 std::string agreement(const Json& evaluation) {
   std::string lines;
-  if (evaluation.contains("drop")) {
-    const Json& drop = evaluation["drop"];
-    lines += fmt::format("Top-1 drop: {:+.2f} points (95% interval {:+.2f} to {:+.2f})\n",
+  for (const auto& [key, title] :
+       {std::pair{"drop", "Measured drop"}, {"estimated_drop", "Estimated drop"}}) {
+    if (!evaluation.contains(key)) continue;
+    const Json& drop = evaluation[key];
+    lines += fmt::format("{}: {:+.2f} points (95% interval {:+.2f} to {:+.2f})\n", title,
                          number(drop["points"]), number(drop["low"]), number(drop["high"]));
   }
   if (evaluation.contains("agreement")) {
-    return lines + fmt::format("Same top-1 class as the float model: {}; KL divergence {:.4f}\n",
-                               percent(evaluation["agreement"]), number(evaluation["kl_divergence"]));
+    lines += fmt::format("Same top-1 class as the float model: {}; KL divergence {:.4f}\n",
+                         percent(evaluation["agreement"]), number(evaluation["kl_divergence"]));
+  } else if (evaluation.contains("kept_detections")) {
+    lines += fmt::format("Keeps {} of the float model's {} confident detections\n",
+                         percent(evaluation["kept_detections"]), number(evaluation["confident_detections"]));
+  } else if (evaluation.contains("pixel_agreement")) {
+    lines += fmt::format("Same class as the float model on {} of the pixels\n",
+                         percent(evaluation["pixel_agreement"]));
+  } else {
+    for (const Json& output : evaluation.value("outputs", Json::array())) {
+      lines +=
+          fmt::format("Output '{}': {:.1f} dB from the float model, {:.1f} dB in its worst channel\n",
+                      text(output["name"]), number(output["snr_db"]), number(output["worst_channel_snr_db"]));
+    }
   }
-  for (const Json& output : evaluation.value("outputs", Json::array())) {
-    lines += fmt::format("Output '{}': {:.1f} dB from the float model\n", text(output["name"]),
-                         number(output["snr_db"]));
-  }
-  return lines;
+  return lines + (evaluation.contains("implausible")
+                      ? fmt::format("Warning: {}\n", text(evaluation["implausible"]))
+                      : "");
 }
 
 }  // namespace
@@ -159,12 +180,9 @@ std::string render_profile(const Json& result) {
 
 std::string render_eval(const Json& result) {
   std::string lines = fmt::format("{} samples\n", result["samples"].get<int>());
-  if (result.contains("top1"))
-    lines += fmt::format("Top-1: {}  Top-5: {}\n", percent(result["top1"]), percent(result["top5"]));
-  if (result.contains("reference")) {
-    lines += fmt::format("Reference top-1: {}  Top-5: {}\n", percent(result["reference"]["top1"]),
-                         percent(result["reference"]["top5"]));
-  }
+  if (result.contains("score")) lines += scores(result, text(result["metric"]));
+  if (result.contains("reference"))
+    lines += "Reference " + scores(result["reference"], text(result["metric"]));
   return lines + agreement(result);
 }
 
@@ -175,7 +193,7 @@ std::string render_invoke(const Json& result) {
 
 std::string render_deploy(const Json& result) {
   const Json& evaluation = result["evaluation"];
-  const bool labelled = evaluation.contains("reference");
+  const bool labelled = evaluation.contains("top1");
   const bool classifier = evaluation.contains("agreement");
   std::vector<Row> rows{{"Variant"}, {"Float"}, {"Planish INT8"}};
   const auto column = [&](std::string title, std::string before, std::string after) {

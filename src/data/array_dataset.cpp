@@ -129,7 +129,7 @@ size_t samples_in(const std::vector<Shape>& shapes) {
 class StackedArrays : public Pieces {
  public:
   StackedArrays(const DataOptions& options, const Signature& model)
-      : Pieces(options), path_(options.source), inputs_(model.inputs) {
+      : Pieces(options, model), path_(options.source), inputs_(model.inputs) {
     const ArrayFile file(path_);
     arrays_ = open_inputs(file, inputs_);
     const size_t rows = count_rows();
@@ -241,7 +241,7 @@ class StackedArrays : public Pieces {
 class FeedFiles : public Pieces {
  public:
   FeedFiles(const std::vector<Path>& paths, const DataOptions& options, const Signature& model)
-      : Pieces(options), inputs_(model.inputs) {
+      : Pieces(options, model), inputs_(model.inputs) {
     LabelReader label_reader(options, model);
     std::vector<Entry> entries(paths.size());
     parallel_for(paths.size(), [&](size_t index, size_t) {

@@ -53,8 +53,26 @@ ClassList read_class_file(const Path& path) {
   return list;
 }
 
+// Ultralytics exports its classes as Python prints a dict: {0: 'person', 1: 'bicycle'}.
+std::vector<std::string> ultralytics_names(const Signature& model) {
+  const auto entry = model.metadata.find("names");
+  std::vector<std::string> names;
+  for (std::string_view rest = entry == model.metadata.end() ? "" : std::string_view(entry->second);
+       rest != "}";) {
+    const std::string key = fmt::format("{}{}: ", names.empty() ? "{" : ", ", names.size());
+    if (!rest.starts_with(key) || rest.size() == key.size()) return {};
+    rest.remove_prefix(key.size());
+    const size_t end = rest.find(rest.front(), 1);
+    if (end == std::string_view::npos) return {};
+    names.emplace_back(rest.substr(1, end - 1));
+    rest.remove_prefix(end + 1);
+  }
+  return names;
+}
+
 ClassList recorded_classes(const Signature& model) {
   ClassList list;
+  if (!model.metadata.contains("planish.classes")) list.names = ultralytics_names(model);
   read_metadata(model, "planish.classes", [&](const Json& json) {
     list = {json.value("ids", list.ids), json.value("names", list.names)};
     if (!list.ids.empty() && !list.names.empty() && list.ids.size() != list.names.size()) {
@@ -66,6 +84,10 @@ ClassList recorded_classes(const Signature& model) {
 
 // The axis of class scores in the first float output: a free one if it cannot be told, none if there is none.
 std::optional<Dim> class_axis(const Signature& model) {
+  const auto holds_boxes = [](const Port& port) {
+    return fold_name(port.name).find("box") != std::string::npos;
+  };
+  if (std::ranges::any_of(model.outputs, holds_boxes)) return std::nullopt;
   const auto scores =
       std::ranges::find_if(model.outputs, [](const Port& port) { return is_float(port.type.dtype); });
   if (scores == model.outputs.end() || !scores->type.dims || scores->type.dims->size() < 2) return Dim{};
@@ -90,15 +112,13 @@ constexpr std::string_view pass_classes = "pass --classes FILE with the model's 
 
 }  // namespace
 
-Classes::Classes(const Signature& model, const Path& file) : from_file_(!file.empty()) {
-  const std::optional<Dim> axis = class_axis(model);
+Classes::Classes(const Signature& model, const Path& file, Of of) : from_file_(!file.empty()) {
+  const std::optional<Dim> axis = of == Of::samples ? class_axis(model) : std::nullopt;
+  apply_ = axis.has_value();
   if (axis && axis->is_fixed()) count_ = axis->size;
   const ClassList list = from_file_ ? read_class_file(file) : recorded_classes(model);
   const int64_t listed = std::max(std::ssize(list.ids), std::ssize(list.names));
-  if (listed == 0) {
-    apply_ = axis.has_value();
-    return;
-  }
+  if (listed == 0) return;
   origin_ = from_file_ ? fmt::format("'{}'", file.string()) : "the model's metadata";
   if (count_ && listed != *count_) {
     fail("{} lists {} classes, but the model scores {}: it needs one a line, and no other lines", origin_,

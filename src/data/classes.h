@@ -20,10 +20,16 @@ struct Label {
 /// What is known of a model's classes, and the way from labels to their indices.
 class Classes {
  public:
-  /// A `file` that is not empty replaces the model's metadata.
-  Classes(const Signature& model, const Path& file);
+  /// What has a class: a whole sample, or its objects or pixels.
+  enum class Of { samples, parts };
 
-  /// False for a model that has no list of classes and whose outputs are plainly not class scores.
+  /// A `file` that is not empty replaces the model's metadata.
+  Classes(const Signature& model, const Path& file, Of of = Of::samples);
+
+  /// The length of the list of classes; 0 without one.
+  int64_t listed() const { return origin_.empty() ? 0 : *count_; }
+
+  /// False for a model whose outputs are plainly not class scores for the whole sample.
   bool apply() const { return apply_; }
 
   /// Throws unless the model has this class.
@@ -31,6 +37,11 @@ class Classes {
 
   /// The index for each of the distinct labels of a list.
   std::vector<int64_t> of_labels(const std::vector<Label>& labels) const;
+
+  /// The index for each of the categories of a COCO file, by name.
+  std::vector<int64_t> of_names(const std::vector<Label>& names) const {
+    return by_name_or_number(names, true);
+  }
 
   /// The index for each class folder, given in sorted order; any number for those that are not used.
   std::vector<int64_t> of_folders(const std::vector<Label>& folders) const;

@@ -4,12 +4,14 @@
 #include "data/arrays/array_file.h"
 #include "data/forms.h"
 #include "data/image/image.h"
+#include "data/labels/coco.h"
 #include "data/text.h"
 
 namespace planish {
 namespace {
 
 std::unique_ptr<Dataset> open_folder(const DataOptions& options, const Signature& model) {
+  if (const auto coco = find_coco_file(options.source)) return open_coco(*coco, options, model);
   const FolderContents contents = scan_folder(options.source);
   if (!contents.images.empty() && !contents.npz_files.empty()) {
     fail("the folder '{}' holds both images ('{}') and feeds ('{}'): keep one kind in it",
@@ -29,6 +31,11 @@ std::unique_ptr<Dataset> open_dataset(const DataOptions& options, const Signatur
   std::error_code error;
   if (std::filesystem::is_directory(source, error)) return open_folder(options, model);
   const std::string extension = lower_extension(source);
+  if (extension == ".json") return open_coco(source, options, model);
+  if (extension == ".yaml" || extension == ".yml") {
+    fail("'{}' describes several splits: pass the folder or the list of images of one, such as images/val",
+         source.string());
+  }
   if (has_array_content(source) || extension == ".npy" || extension == ".npz") {
     return open_stacked_arrays(options, model);
   }

@@ -8,17 +8,24 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/signature.h"
+#include "data/annotations.h"
 
 namespace planish {
 
 /// How images become tensors, as far as the user said. What is left out comes from the model's metadata.
 struct PreprocessOptions {
-  std::string preset;             ///< "imagenet", or empty.
+  std::string preset;             ///< "imagenet", "yolo", "yolox", or empty.
   std::optional<int64_t> resize;  ///< The shorter side, before the centre crop.
   std::vector<int64_t> crop;      ///< One size, or height and width. The model's input by default.
   std::string interpolation;      ///< "bilinear", "bicubic", "nearest", or empty.
-  std::vector<double> mean;       ///< One value or one per channel, for pixels scaled to [0, 1].
+  std::vector<double>
+      mean;  ///< One value or one per channel, in the model's order, for pixels scaled to `pixel_range`.
   std::vector<double> std;
+  std::string
+      fit;  ///< How an image gets the crop's size: "crop", "stretch", "letterbox", "letterbox-corner".
+  std::optional<int64_t> pad;  ///< The grey level around an image that is smaller than the crop.
+  std::optional<bool> bgr;
+  std::optional<int64_t> pixel_range;  ///< The value of white before the mean and std apply: 1 or 255.
 };
 
 struct DataOptions {
@@ -52,10 +59,18 @@ class Dataset {
   /// The class index of each sample in a feed; empty if the data has no labels.
   virtual std::vector<int64_t> labels(size_t index) const = 0;
 
-  bool has_labels() const { return !labels(0).empty(); }
+  virtual LabelKind label_kind() const { return labels(0).empty() ? LabelKind::none : LabelKind::classes; }
+  bool has_labels() const { return label_kind() != LabelKind::none; }
 
-  /// Whether it was opened with a file of the model's classes.
-  virtual bool names_classes() const { return false; }
+  /// One for each sample in a feed, if the labels are boxes or masks.
+  virtual std::vector<Annotation> annotations(size_t /*index*/) const { return {}; }
+
+  /// Where objects are labelled with the ids of a COCO file, for want of the model's class names: all the
+  /// file's ids, ascending.
+  virtual std::vector<int64_t> category_ids() const { return {}; }
+
+  /// How many classes the model's metadata or the file of classes lists; 0 without a list.
+  virtual int64_t listed_classes() const { return 0; }
 
   /// Names a feed for messages: "val/cat/1.jpg", or "x.npy[17]".
   virtual std::string describe(size_t index) const = 0;

@@ -2,10 +2,12 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "data/classes.h"
 
 namespace planish {
 
-Pieces::Pieces(const DataOptions& options) : names_classes_(!options.classes.empty()) {
+Pieces::Pieces(const DataOptions& options, const Signature& model)
+    : model_(model), classes_(options.classes) {
   std::error_code error;
   if (!std::filesystem::is_directory(options.source, error)) add_file(options.source);
   if (!options.classes.empty()) add_file(options.classes);
@@ -58,6 +60,8 @@ std::vector<int64_t> Pieces::labels(size_t index) const {
   }
   return labels;
 }
+
+int64_t Pieces::listed_classes() const { return Classes(model_, classes_, Classes::Of::parts).listed(); }
 
 std::string Pieces::describe(size_t index) const {
   const auto [begin, end] = pieces_of(index);

@@ -12,13 +12,13 @@ class Pieces : public Dataset {
   Feed feed(size_t index) const final;
   size_t sample_count(size_t index) const final;
   std::vector<int64_t> labels(size_t index) const final;
-  bool names_classes() const final { return names_classes_; }
+  int64_t listed_classes() const final;
   std::string describe(size_t index) const final;
   Digest fingerprint() const final;
   std::vector<Path> files() const final { return files_; }
 
  protected:
-  explicit Pieces(const DataOptions& options);
+  Pieces(const DataOptions& options, const Signature& model);
 
   /// `per_feed` pieces are joined along the first axis; inputs of rank 0 come from the first of them.
   void set_pieces(size_t count, size_t per_feed);
@@ -31,12 +31,14 @@ class Pieces : public Dataset {
   /// Covers what read_piece returns; by default, by reading it.
   virtual Digest digest_piece(size_t piece) const;
 
- private:
+  /// The first piece of a feed, and the one after its last.
   std::pair<size_t, size_t> pieces_of(size_t index) const;
 
+ private:
   size_t count_ = 0;
   size_t per_feed_ = 1;
-  bool names_classes_;
+  Signature model_;
+  Path classes_;
   std::vector<Path> files_;
 };
 

@@ -59,6 +59,10 @@ Interval bootstrap(size_t samples, const Statistic& statistic) {
   return {value, std::min(figures[tail], value), std::max(figures[rounds - 1 - tail], value)};
 }
 
+Interval discounted(const Interval& interval) {
+  return {(interval.value + interval.low) / 2, interval.low, interval.high};
+}
+
 Interval larger(const Interval& a, const Interval& b) {
   return {std::max(a.value, b.value), std::max(a.low, b.low), std::max(a.high, b.high)};
 }

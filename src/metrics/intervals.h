@@ -21,6 +21,9 @@ using Statistic = std::function<double(std::span<const double> weights)>;
 /// The figure, with the percentile interval of seeded draws with replacement.
 Interval bootstrap(size_t samples, const Statistic& statistic);
 
+/// For a noisy figure that is only to overrule a smooth one: the value less about a standard error.
+Interval discounted(const Interval& interval);
+
 /// The larger of each part.
 Interval larger(const Interval& a, const Interval& b);
 

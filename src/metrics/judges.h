@@ -44,6 +44,17 @@ class Records {
 std::optional<size_t> find_class_scores(const Signature& model, const Dataset& data, const Outputs& sample);
 MakeJudge judge_classes(size_t output);
 
+/// Empty if the outputs are not plainly a detector's. With `required`, that is an error.
+MakeJudge judge_detections(const std::string& layout, bool required, const Signature& model,
+                           const Dataset& data, const Outputs& sample);
+
+/// Empty if the outputs are not plainly a segmenter's. With `required`, that is an error.
+MakeJudge judge_masks(const std::string& layout, bool required, const Signature& model, const Dataset& data,
+                      const Outputs& sample);
+
+/// The axis of the channels, 1 or 3, of the model's first input that looks like a batch of images.
+std::optional<size_t> image_channel_axis(const Signature& model);
+
 MakeJudge judge_by_function(const ScoreFunction& score);
 
 }  // namespace planish

@@ -54,21 +54,43 @@ class JudgedTally : public Tally {
   std::atomic<size_t> samples_ = 0;
 };
 
+// Empty where neither says which.
+std::string implied_metric(LabelKind labels, const std::string& layout) {
+  if (labels == LabelKind::classes) return "top1";
+  if (labels != LabelKind::none) return labels == LabelKind::boxes ? "map" : "miou";
+  if (layout.empty()) return "";
+  return layout == "nchw" || layout == "nhwc" ? "miou" : "map";
+}
+
 // Without a judge for `distance`.
 std::pair<std::string, MakeJudge> choose_judge(const MetricOptions& options, const Signature& model,
                                                const Dataset& data, const Outputs& sample) {
   const std::string& name = options.name;
   if (options.score) return {name.empty() ? "custom" : name, judge_by_function(options.score)};
   if (name == "distance") return {name, nullptr};
-  if (!name.empty() && name != "top1") fail<UsageError>("metric '{}' is not one of: top1, distance", name);
+  const LabelKind labels = data.label_kind();
+  const std::string wanted = name.empty() ? implied_metric(labels, options.layout) : name;
+  if (!wanted.empty() && wanted != "top1" && wanted != "map" && wanted != "miou")
+    fail<UsageError>("metric '{}' is not one of: top1, map, miou, distance", name);
+  if (labels != LabelKind::none && wanted != implied_metric(labels, "")) {
+    fail("the labels of '{}' are for the metric {}, not {}", data.describe(0), implied_metric(labels, ""),
+         wanted);
+  }
+  if (wanted.empty() || wanted == "map") {
+    if (MakeJudge judge = judge_detections(options.layout, !wanted.empty(), model, data, sample))
+      return {"map", judge};
+  }
+  if (wanted.empty() || wanted == "miou") {
+    if (MakeJudge judge = judge_masks(options.layout, !wanted.empty(), model, data, sample))
+      return {"miou", judge};
+  }
   const std::optional<size_t> scores = find_class_scores(model, data, sample);
-  if (name == "top1" || !data.labels(0).empty()) {
+  if (wanted == "top1") {
     if (!scores) fail("top-1 needs one score for each class, and the model's first float output is not that");
     return {"top1", judge_classes(*scores)};
   }
   // Other outputs would go unjudged.
-  if (scores && sample.size() == 1 && (data.names_classes() || model.metadata.contains("planish.classes")))
-    return {"top1", judge_classes(*scores)};
+  if (scores && sample.size() == 1 && data.listed_classes() > 0) return {"top1", judge_classes(*scores)};
   return {"distance", nullptr};
 }
 
@@ -77,6 +99,16 @@ Json to_json(const Interval& interval) {
 }
 
 }  // namespace
+
+std::optional<size_t> image_channel_axis(const Signature& model) {
+  for (const Port& input : model.inputs) {
+    if (!input.type.dims || input.type.dims->size() != 4) continue;
+    for (const size_t axis : {1, 3}) {
+      if (const int64_t size = (*input.type.dims)[axis].size; size == 1 || size == 3) return axis;
+    }
+  }
+  return std::nullopt;
+}
 
 Metric choose_metric(const MetricOptions& options, const Signature& model, const Dataset& data,
                      const Outputs& sample) {

@@ -80,7 +80,7 @@ struct MetricOptions {
   /// Empty chooses by the labels and by the model's outputs.
   std::string name;
   ScoreFunction score;
-  /// How a detector's outputs are read; empty if they are to be recognized.
+  /// How a detector's or segmenter's outputs are read (docs/metrics.md); empty to recognize them.
   std::string layout;
 };
 

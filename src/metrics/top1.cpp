@@ -103,16 +103,13 @@ Interval estimate_drop(const std::vector<Difference>& samples) {
     smooth.push_back(std::min(25 * closeness * sample.error / (temperature * temperature), 100.0));
     direct.push_back(sample.broken ? 100 : 100 * (1 - std::exp(-sample.conceded / temperature)) / sum);
   }
-  // One changed answer moves the direct figure far, so it counts only by what is beyond its standard error.
-  Interval changed = mean_interval(direct);
-  changed.value = (changed.value + changed.low) / 2;
-  return within_points(larger(mean_interval(smooth), changed));
+  return within_points(larger(mean_interval(smooth), discounted(mean_interval(direct))));
 }
 
-std::string doubt_labels(double right, double samples, double classes, std::optional<double> confidence) {
+std::string doubt_labels(double right, double samples, double classes, double confidence) {
   const auto skill = [&](double accuracy) { return (accuracy - 1 / classes) / (1 - 1 / classes); };
   const double at_best = skill(proportion_interval(right, samples).high);
-  if (at_best >= std::max(0.15, 0.4 * skill(confidence.value_or(0)))) return {};
+  if (at_best >= std::max(0.15, 0.4 * skill(confidence))) return {};
   return fmt::format(
       "the float model gets only {:.1f}% of {} samples right, where guessing gets {:.1f}%, so the labels or "
       "the "
@@ -159,7 +156,7 @@ class ClassJudge : public Judge {
     };
     const auto percent = [&](const auto& part) { return 100 * total(part) / count; };
     const bool compared = samples.front().difference.has_value();
-    std::optional<double> confidence;
+    double confidence = 0;
     if (compared) {
       std::vector<Difference> differences;
       for (const Sample& sample : samples) differences.push_back(*sample.difference);

@@ -145,6 +145,17 @@ Image read_image(const Path& path) {
   }
 }
 
+Tensor read_mask(const Path& path) {
+  const InputFile file(path);
+  const Format& format = readable_format(file);
+  try {
+    if (format.name != "PNG") fail("it is a {} file, not a PNG file", format.name);
+    return decode_png_indices(first_bytes(file, file.size()));
+  } catch (const Error& error) {
+    fail("cannot read the mask '{}': {}", path.string(), error.what());
+  }
+}
+
 void make_grey(Image& image) {
   for (Pixel& pixel : image.pixels()) {
     pixel = ((pixel & 255) * 19595 + (pixel >> 8 & 255) * 38470 + (pixel >> 16 & 255) * 7471 + 32768) >> 16;

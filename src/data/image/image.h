@@ -55,6 +55,9 @@ void check_image_format(const Path& path);
 /// Decodes a file and turns it upright by its EXIF orientation.
 Image read_image(const Path& path);
 
+/// Decodes a PNG file of class indices, with a palette or in grey, as uint16 [height, width].
+Tensor read_mask(const Path& path);
+
 /// Puts each pixel's luma (ITU-R 601) into its red byte.
 void make_grey(Image& image);
 

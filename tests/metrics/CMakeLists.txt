@@ -1,0 +1,1 @@
+planish_test(metrics planish::metrics)
