@@ -91,6 +91,7 @@ Interval estimate_drop(const std::vector<Difference>& samples) {
   constexpr double temperatures_in_mean_margin = 4;
   constexpr double least_closeness = 0.02;
   std::vector<double> leads;
+  leads.reserve(samples.size());
   for (const Difference& sample : samples) leads.push_back(sample.margins.front());
   const double temperature = std::max(mean_interval(leads).value / temperatures_in_mean_margin, 1e-12);
   std::vector<double> smooth;
@@ -159,6 +160,7 @@ class ClassJudge : public Judge {
     double confidence = 0;
     if (compared) {
       std::vector<Difference> differences;
+      differences.reserve(samples.size());
       for (const Sample& sample : samples) differences.push_back(*sample.difference);
       assessment.loss = total([](const Sample& s) { return s.difference->error; }) / count;
       assessment.estimated_drop = estimate_drop(differences);

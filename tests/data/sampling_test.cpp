@@ -46,8 +46,8 @@ TEST(Sampling, IsASeededDrawThatGrowsWithTheLimit) {
 
 TEST(Sampling, SkippingSplitsTheDrawIntoDisjointParts) {
   for (const size_t batch : {1, 7, 200}) {
-    std::vector<Candidate> candidates;
-    for (int64_t index = 0; index < 300; ++index) candidates.push_back({index % 10, batch});
+    std::vector<Candidate> candidates(300);
+    for (int64_t index = 0; index < 300; ++index) candidates[index] = {index % 10, batch};
     std::vector<size_t> all;
     for (const auto& [skip, limit] : {std::pair{0, 128}, {128, 86}, {214, 0}})
       std::ranges::copy(draw_samples(candidates, limit, 3, skip), std::back_inserter(all));

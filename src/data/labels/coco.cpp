@@ -59,8 +59,8 @@ CocoFile parse_coco(const Path& path, const std::string& text) {
     if (event == json::parse_event_t::key && depth == 1) section = parsed.get<std::string>();
     if (event != json::parse_event_t::object_end || depth > 2) return true;
     if (depth == 2 && section == "annotations") records.push_back(read_record(parsed));
-    if (depth == 2 && section == "images") listed.push_back(std::move(parsed));
-    if (depth == 2 && section == "categories") categories.push_back(std::move(parsed));
+    if (depth == 2 && section == "images") listed.push_back(parsed);
+    if (depth == 2 && section == "categories") categories.push_back(parsed);
     return false;
   });
   if (listed.empty()) fail("it lists no \"images\"");
