@@ -25,6 +25,12 @@ class Cancelled : public std::exception {
   const char* what() const noexcept override { return "cancelled"; }
 };
 
+/// A Progress::Deadline has passed. Not an Error, for the same reason.
+class OutOfTime : public std::exception {
+ public:
+  const char* what() const noexcept override { return "out of time"; }
+};
+
 template <typename Kind = Error, typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
   throw Kind(fmt::format(message, std::forward<Args>(args)...));

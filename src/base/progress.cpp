@@ -26,6 +26,7 @@ void Progress::note(std::string_view text) {
 
 void Progress::throw_if_cancelled() const {
   if (cancelled_) throw Cancelled();
+  if (std::chrono::steady_clock::now() >= end_) throw OutOfTime();
 }
 
 }  // namespace planish

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <mutex>
 #include <string_view>
@@ -24,6 +25,20 @@ class Progress {
   void cancel() { cancelled_ = true; }
   void throw_if_cancelled() const;
 
+  /// While it lives, whatever would throw Cancelled throws OutOfTime from `end` on.
+  class Deadline {
+   public:
+    Deadline(Progress& progress, std::chrono::steady_clock::time_point end) : progress_(progress) {
+      progress_.end_ = end;
+    }
+    Deadline(const Deadline&) = delete;
+    Deadline& operator=(const Deadline&) = delete;
+    ~Deadline() { progress_.end_ = std::chrono::steady_clock::time_point::max(); }
+
+   private:
+    Progress& progress_;
+  };
+
  protected:
   virtual void on_begin(std::string_view /*stage*/, size_t /*total*/) {}
   virtual void on_advance(size_t /*done*/, size_t /*total*/) {}
@@ -31,6 +46,7 @@ class Progress {
 
  private:
   std::atomic<bool> cancelled_ = false;
+  std::chrono::steady_clock::time_point end_ = std::chrono::steady_clock::time_point::max();
   std::mutex mutex_;
   size_t done_ = 0;
   size_t total_ = 0;

@@ -15,6 +15,18 @@ Encoding Encoding::covering(const Range& range) {
   return {scale, static_cast<int>(std::nearbyint(-low / scale))};
 }
 
+std::optional<Encoding> Encoding::exact_for(std::span<const float> values) {
+  if (values.empty()) return std::nullopt;
+  const auto [low, high] = std::ranges::minmax(values);
+  if (!std::isfinite(high - low)) return std::nullopt;
+  const Encoding encoding = covering({low, high});
+  const auto is_exact = [&](float value) {
+    const float decoded = encoding.scale * static_cast<float>(encoding.code(value) - encoding.zero_point);
+    return std::abs(decoded - value) <= 1e-6F * std::abs(value);
+  };
+  return std::ranges::all_of(values, is_exact) ? std::optional(encoding) : std::nullopt;
+}
+
 int Encoding::code(float value) const {
   return static_cast<int>(
       std::clamp(std::nearbyint(value / scale) + static_cast<float>(zero_point), 0.0F, 255.0F));

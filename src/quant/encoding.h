@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "quant/statistics.h"
 
 namespace planish {
@@ -12,6 +14,9 @@ struct Encoding {
 
   /// The scale is finite and positive even for an empty range.
   static Encoding covering(const Range& range);
+
+  /// One in which every value is exact, if they lie on the grid that covers them.
+  static std::optional<Encoding> exact_for(std::span<const float> values);
 
   /// As QuantizeLinear does it: divide, round to even, then add and saturate.
   int code(float value) const;

@@ -16,6 +16,10 @@ int64_t Kernel::channel_axis() const {
   return node->is("Conv") || node->get<int64_t>("transB", 0) != 0 ? 0 : 1;
 }
 
+int64_t Kernel::input_channel_count() const {
+  return weights().shape()[1 - channel_axis()] * node->get<int64_t>("group", 1);
+}
+
 bool Kernel::is_depthwise() const {
   return node->is("Conv") && weights().shape()[1] == 1 && node->get<int64_t>("group", 1) == channel_count();
 }

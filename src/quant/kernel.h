@@ -13,7 +13,8 @@ enum class Role {
 };
 
 /// An integer kernel of a target, as a pattern. It binds `kernel_main` to the result of its main node. It may
-/// also hold a bias Add, bound to `kernel_bias`, and end in a Relu or Clip with constant bounds.
+/// also hold a bias Add, bound to `kernel_bias`, and end in a Relu, a Clip with constant bounds, or a
+/// HardSigmoid.
 struct KernelRule {
   Pattern pattern;
   Role role;
@@ -46,6 +47,7 @@ struct Kernel {
   /// The axis of the weights that runs over the output channels.
   int64_t channel_axis() const;
   int64_t channel_count() const { return weights().shape()[channel_axis()]; }
+  int64_t input_channel_count() const;
   bool is_depthwise() const;
   /// Null if there is no bias.
   const Value* bias_value() const;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "data/subset.h"
 #include "graph/io.h"
 
 namespace planish {
@@ -57,6 +58,16 @@ void observe(const Runtime& runtime, const Model& model, const Values& tensors, 
     }
     progress.advance();
   });
+}
+
+std::vector<size_t> element_counts(const Runtime& runtime, const Model& model, const Values& tensors,
+                                   const Dataset& data) {
+  std::vector<size_t> counts(tensors.size());
+  Progress silent;
+  observe(
+      runtime, model, tensors, Subset(data, {0}),
+      [&](const Observation& seen) { counts[seen.tensor] = seen.values.size(); }, silent);
+  return counts;
 }
 
 }  // namespace planish

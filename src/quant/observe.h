@@ -22,4 +22,8 @@ struct Observation {
 void observe(const Runtime& runtime, const Model& model, const Values& tensors, const Dataset& data,
              const std::function<void(const Observation&)>& see, Progress& progress);
 
+/// How many elements each of `tensors` has on the first feed of `data`.
+std::vector<size_t> element_counts(const Runtime& runtime, const Model& model, const Values& tensors,
+                                   const Dataset& data);
+
 }  // namespace planish

@@ -4,28 +4,68 @@
 
 namespace planish {
 
+namespace {
+
+constexpr float unbounded = std::numeric_limits<float>::infinity();
+
+Range unsaturated_range(const Node& gate) {
+  // Past this, a sigmoid is within half a step of 0 or 1.
+  constexpr float sigmoid_reach = 6.25F;
+  if (gate.is("Sigmoid")) return {-sigmoid_reach, sigmoid_reach};
+  const float alpha = gate.get<float>("alpha", 0.2F);
+  const float beta = gate.get<float>("beta", 0.5F);
+  return alpha > 0 ? Range{-beta / alpha, (1 - beta) / alpha} : Range{-unbounded, unbounded};
+}
+
+// Values beyond the limits count as lying on them.
+Statistics limited(Statistics statistics, const Range& limits) {
+  statistics.extremes = {std::clamp(statistics.extremes.low, limits.low, limits.high),
+                         std::clamp(statistics.extremes.high, limits.low, limits.high)};
+  return statistics;
+}
+
+}  // namespace
+
+bool is_gate(const Node& node) { return node.is("Sigmoid") || node.is("HardSigmoid"); }
+
+Range telling_range(const Placement& placement, const Value& tensor) {
+  const auto gate = std::ranges::find_if(tensor.uses, [](const Use& use) { return is_gate(*use.node); });
+  const auto is_gated = [&](const Use& use) {
+    return use == *gate || (use.node->is("Mul") && use.node->inputs[1 - use.operand] == gate->node->output());
+  };
+  if (gate == tensor.uses.end() || tensor.is_output() || !std::ranges::all_of(tensor.uses, is_gated))
+    return {-unbounded, unbounded};
+  // A float sigmoid, as for a detector's scores, has tails that matter.
+  if (tensor.uses.size() == 1 && !placement.reads_integers(*gate)) return {-unbounded, unbounded};
+  const Range range = unsaturated_range(*gate->node);
+  return {range.low, tensor.uses.size() == 1 ? range.high : unbounded};
+}
+
 Parameters choose_parameters(const Placement& placement, const StatisticsTable& statistics,
-                             const Scheme& scheme, const Arithmetic& arithmetic) {
+                             const Scheme& scheme, const Arithmetic& arithmetic,
+                             const std::map<std::string, Range>& limits) {
   Parameters parameters;
   const Values tensors = placement.tensors_to_calibrate();
   for (const Value* tensor : tensors) parameters.activations[tensor->name];
   parallel_for(tensors.size(), [&](size_t index, size_t /*worker*/) {
-    const std::string& name = tensors[index]->name;
-    parameters.activations.at(name) =
-        Encoding::covering(choose_range(statistics.at(name), scheme.activations));
+    const Value& tensor = *tensors[index];
+    const auto given = limits.find(tensor.name);
+    const Range limit = given == limits.end() ? telling_range(placement, tensor) : given->second;
+    const bool fixed = tensor.producer && tensor.producer->is("HardSigmoid");
+    parameters.activations.at(tensor.name) = Encoding::covering(
+        fixed ? Range{0, 1} : choose_range(limited(statistics.at(tensor.name), limit), scheme.activations));
   });
-
-  std::vector<const Kernel*> weighted;
-  for (const Kernel& kernel : placement.kernels()) {
-    if (!kernel.is_int8() || kernel.role != Role::weighted) continue;
-    weighted.push_back(&kernel);
-    parameters.weights[kernel.id()];
+  for (const Value* tensor : placement.quantized_tensors()) {
+    parameters.activations.emplace(tensor->name, parameters.encoding(placement, *tensor));
   }
+
+  const std::vector<const Kernel*> weighted = placement.int8_layers();
+  for (const Kernel* kernel : weighted) parameters.weights[kernel->id()];
   parallel_for(weighted.size(), [&](size_t index, size_t /*worker*/) {
     const Kernel& kernel = *weighted[index];
     const Encoding& input = parameters.encoding(placement, *kernel.node->inputs[0]);
-    parameters.weights.at(kernel.id()) =
-        round_to_nearest(kernel, choose_grid(kernel, input, scheme.weights, arithmetic));
+    parameters.weights.at(kernel.id()) = round_to_nearest(
+        kernel, kernel.weights(), choose_grid(kernel, kernel.weights(), input, scheme.weights, arithmetic));
   });
   return parameters;
 }

@@ -8,7 +8,7 @@ namespace planish {
 
 /// The numbers that a placement needs to become a quantized model.
 struct Parameters {
-  /// By the name of each range source.
+  /// By the name of each quantized tensor.
   std::map<std::string, Encoding> activations;
   /// By kernel id.
   std::map<std::string, QuantizedWeights> weights;
@@ -23,8 +23,17 @@ struct Scheme {
   WeightOptions weights;
 };
 
-/// Ranges from the statistics, and weights rounded to the nearest code.
+/// Whether a node is a Sigmoid or a HardSigmoid, and so squeezes its input into 0 to 1.
+bool is_gate(const Node& node);
+
+/// The values of a tensor that its readers can tell apart: a gate saturates, and so does x * gate(x) below
+/// zero.
+Range telling_range(const Placement& placement, const Value& tensor);
+
+/// Ranges from the statistics, and weights rounded to the nearest code. A tensor's range stays within its
+/// entry in `limits`, or else within its telling range.
 Parameters choose_parameters(const Placement& placement, const StatisticsTable& statistics,
-                             const Scheme& scheme, const Arithmetic& arithmetic);
+                             const Scheme& scheme, const Arithmetic& arithmetic,
+                             const std::map<std::string, Range>& limits = {});
 
 }  // namespace planish

@@ -72,6 +72,14 @@ const Kernel* Placement::kernel_of(const Node* node) const {
   return index == kernel_index_.end() ? nullptr : &kernels_[index->second];
 }
 
+std::vector<const Kernel*> Placement::int8_layers() const {
+  std::vector<const Kernel*> layers;
+  for (const Kernel& kernel : kernels_) {
+    if (kernel.is_int8() && kernel.role == Role::weighted) layers.push_back(&kernel);
+  }
+  return layers;
+}
+
 void Placement::decide_weighted(const Requests& requests) {
   std::unordered_set<const Node*> before_weights;
   for (const Node& node : model_->graph().nodes | std::views::reverse) {

@@ -24,6 +24,8 @@ class Placement {
 
   const Model& model() const { return *model_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
+  /// The weighted kernels that are INT8.
+  std::vector<const Kernel*> int8_layers() const;
   /// The kernel that a node is part of, or null.
   const Kernel* kernel_of(const Node* node) const;
 

@@ -2,27 +2,17 @@
 
 #include <cmath>
 
+#include "graph/model_copy.h"
 #include "patterns/layers.h"
 
 namespace planish {
 namespace {
 
-const Node* node_after(const Model& model, const Node* node) {
-  const auto& nodes = model.graph().nodes;
-  const auto next = node ? std::next(std::list<Node>::const_iterator(node->position)) : nodes.begin();
-  return next == nodes.end() ? nullptr : &*next;
-}
-
 // Edits a copy of the float model. Its arguments are parts of the original, which the placement refers to.
 class QdqWriter {
  public:
   QdqWriter(const Placement& placement, const Parameters& parameters, const Arithmetic& arithmetic)
-      : placement_(placement), parameters_(parameters), arithmetic_(arithmetic), model_(placement.model()) {
-    values_ = values_by_name(model_);
-    const auto originals = all_nodes(placement.model().graph());
-    const auto copies = all_nodes(model_.graph());
-    for (size_t index = 0; index < copies.size(); ++index) nodes_[originals[index]] = copies[index];
-  }
+      : placement_(placement), parameters_(parameters), arithmetic_(arithmetic), copy_(placement.model()) {}
 
   Model write() && {
     for (const Value* tensor : placement_.quantized_tensors()) quantize_activation(*tensor);
@@ -33,7 +23,7 @@ class QdqWriter {
         quantize_weights(kernel);
         separate_float_result(kernel);
       } else if (kernel.role == Role::rescaling) {
-        quantize_scalars(kernel);
+        quantize_constants(kernel);
       }
     }
     model_.erase_unused();
@@ -51,42 +41,64 @@ class QdqWriter {
     return model_.emit(model_.graph(), before, operation, std::move(inputs)).output();
   }
 
-  Tensor stored(int code) const {
-    return Tensor::scalar(arithmetic_.activation_type == DType::int8 ? code - 128 : code)
-        .cast(arithmetic_.activation_type);
+  int stored(int code) const { return arithmetic_.activation_type == DType::int8 ? code - 128 : code; }
+
+  // Returns the scale and the zero point.
+  Values constants_of(const std::string& name, const Encoding& encoding) {
+    return {constant(name + "/scale", Tensor::scalar(encoding.scale)),
+            constant(name + "/zero_point",
+                     Tensor::scalar(stored(encoding.zero_point)).cast(arithmetic_.activation_type))};
   }
 
-  const Value* quantize_and_back(const Value& value, const Encoding& encoding) {
-    const Node* before = node_after(model_, value.producer);
-    const Value* scale = constant(value.name + "/scale", Tensor::scalar(encoding.scale));
-    const Value* zero = constant(value.name + "/zero_point", stored(encoding.zero_point));
-    const Value* codes = emit(before, "QuantizeLinear", value.name + "/quantize", {&value, scale, zero});
-    const Value* result = emit(before, "DequantizeLinear", value.name + "/dequantize", {codes, scale, zero});
-    model_.edit(*codes).type = {arithmetic_.activation_type, value.type.dims};
-    model_.edit(*result).type = {DType::float32, value.type.dims};
+  // Quantizes `source` by one encoding and reads the codes by another. The new parts are named after `name`.
+  const Value* quantize_and_back(const Value& source, const std::string& name, const Encoding& written,
+                                 const Encoding& read) {
+    const Node* before = node_after(model_, source.producer);
+    const Values to = constants_of(name, read);
+    const Values from = written == read ? to : constants_of(name + "/before", written);
+    const Value* codes = emit(before, "QuantizeLinear", name + "/quantize", {&source, from[0], from[1]});
+    const Value* result = emit(before, "DequantizeLinear", name + "/dequantize", {codes, to[0], to[1]});
+    model_.edit(*codes).type = {arithmetic_.activation_type, source.type.dims};
+    model_.edit(*result).type = {DType::float32, source.type.dims};
     return result;
   }
 
   // A runtime only fuses a kernel whose result goes straight into a Q, so a clamp in between has to go or
   // move.
-  const Value& result_to_quantize(const Kernel& maker, const Encoding& encoding) {
-    const Node& clamp = *nodes_.at(maker.clamp);
-    const auto [low, high] = *clamp_bounds(*maker.clamp);
-    if (encoding.enforces({static_cast<float>(low), static_cast<float>(high)})) return *clamp.inputs[0];
-    model_.set_input(clamp, 0, quantize_and_back(*clamp.inputs[0], encoding));
-    return *clamp.output();
+  const Value* quantize_result(const Kernel& maker, const Value& value, const Encoding& encoding) {
+    const Node& last = *value.producer;
+    if (last.is("HardSigmoid")) {
+      // It is the codes of its sloping part, read as running from 0 to 1. Alone, it needs a kernel to make
+      // them.
+      const Value* source = last.inputs[0];
+      if (!maker.clamp)
+        source =
+            emit(&last, "Mul", last.name + "/rescale", {source, exact_constant(last, Tensor::scalar(1.0F))});
+      const Encoding slope{1 / (255 * last.get<float>("alpha", 0.2F)),
+                           static_cast<int>(std::lround(255 * last.get<float>("beta", 0.5F)))};
+      return quantize_and_back(*source, value.name, slope, encoding);
+    }
+    if (maker.clamp) {
+      const auto [low, high] = *clamp_bounds(*maker.clamp);
+      const bool implied = encoding.enforces({static_cast<float>(low), static_cast<float>(high)});
+      const Value* unclamped =
+          quantize_and_back(*last.inputs[0], implied ? value.name : last.inputs[0]->name, encoding, encoding);
+      if (implied) return unclamped;
+      model_.set_input(last, 0, unclamped);
+    }
+    return quantize_and_back(value, value.name, encoding, encoding);
   }
 
   void quantize_activation(const Value& original) {
-    const Value& value = *values_.at(original.name);
+    const Value& value = copy_[original];
     const Encoding& encoding = parameters_.encoding(placement_, original);
     const bool integers_only = placement_.is_made_in_integers(original);
-    const Kernel* maker = placement_.kernel_of(original.producer);
-    const Value* result = quantize_and_back(
-        integers_only && maker->clamp ? result_to_quantize(*maker, encoding) : value, encoding);
+    const Value* result = integers_only
+                              ? quantize_result(*placement_.kernel_of(original.producer), value, encoding)
+                              : quantize_and_back(value, value.name, encoding, encoding);
     for (const Use& use : original.uses) {
       if (integers_only || placement_.reads_integers(use))
-        model_.set_input(*nodes_.at(use.node), use.operand, result);
+        model_.set_input(copy_[*use.node], use.operand, result);
     }
     if (integers_only) model_.move_output(value, *result);
   }
@@ -104,7 +116,7 @@ class QdqWriter {
   }
 
   void quantize_weights(const Kernel& kernel) {
-    const Node& node = *nodes_.at(kernel.node);
+    const Node& node = copy_[*kernel.node];
     const auto& [grid, codes, bias] = parameters_.weights.at(kernel.id());
     const auto along = [&](int64_t axis) { return grid.per_channel ? std::optional(axis) : std::nullopt; };
     model_.set_input(node, 1,
@@ -121,7 +133,7 @@ class QdqWriter {
       steps.push_back(std::nearbyint(static_cast<double>(bias[channel]) / scales.back()));
     }
     // A runtime may join a MatMul and its Add into a Gemm, which a float bias would take out of integers.
-    const Node& adder = kernel.bias_add ? *nodes_.at(kernel.bias_add) : node;
+    const Node& adder = kernel.bias_add ? copy_[*kernel.bias_add] : node;
     const size_t operand = !kernel.bias_add ? 2 : adder.inputs[0]->constant() ? 0 : 1;
     model_.set_input(adder, operand,
                      dequantized(node, node.name + "/bias", Tensor::vector(steps).cast(DType::int32), scales,
@@ -144,30 +156,32 @@ class QdqWriter {
       return use.node->is("Relu") || use.node->is("Clip") || (shared && leads_to_integers(use));
     };
     if (std::ranges::none_of(original.uses, is_in_the_way)) return;
-    const Value& value = *values_.at(original.name);
+    const Value& value = copy_[original];
     const Value* copy = emit(node_after(model_, value.producer), "Sum", value.name + "/keep_float", {&value});
     model_.replace_uses(value, *copy);
     model_.set_input(*copy->producer, 0, &value);
   }
 
-  // A scalar is exact as the last code of a range that ends at it.
-  void quantize_scalars(const Kernel& kernel) {
-    const Node& node = *nodes_.at(kernel.node);
+  const Value* exact_constant(const Node& reader, const Tensor& tensor) {
+    const Encoding encoding = *Encoding::exact_for(tensor.values<float>());
+    std::vector<int> codes;
+    for (const float value : tensor.values<float>()) codes.push_back(stored(encoding.code(value)));
+    return dequantized(reader, reader.name + "/constant",
+                       Tensor::from(tensor.shape(), codes).cast(arithmetic_.activation_type),
+                       {encoding.scale}, stored(encoding.zero_point), {});
+  }
+
+  void quantize_constants(const Kernel& kernel) {
+    const Node& node = copy_[*kernel.node];
     for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
-      const Tensor* scalar = kernel.node->constant_input(operand);
-      if (!scalar) continue;
-      const float number = scalar->values<float>()[0];
-      const Encoding encoding = Encoding::covering({number, number});
-      const Tensor code = stored(encoding.code(number)).reshaped(scalar->shape());
-      const auto zero_point = static_cast<int>(stored(encoding.zero_point).to_int64s()[0]);
-      model_.set_input(node, operand,
-                       dequantized(node, node.name + "/constant", code, {encoding.scale}, zero_point, {}));
+      if (const Tensor* tensor = kernel.node->constant_input(operand))
+        model_.set_input(node, operand, exact_constant(node, *tensor));
     }
   }
 
   // The runtime moves a DQ forward through layout changes before it looks for layers to quantize by itself.
   void keep_in_float(const Kernel& kernel) {
-    const Node& node = *nodes_.at(kernel.node);
+    const Node& node = copy_[*kernel.node];
     const bool has_weights =
         node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || kernel.bias_add;
     if (!arithmetic_.quantizes_layers_between_qdq || !has_weights || node.graph->parent) return;
@@ -184,9 +198,8 @@ class QdqWriter {
   const Placement& placement_;
   const Parameters& parameters_;
   const Arithmetic& arithmetic_;
-  Model model_;
-  std::unordered_map<std::string, const Value*> values_;
-  std::unordered_map<const Node*, const Node*> nodes_;
+  ModelCopy copy_;
+  Model& model_ = copy_.model();
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "base/files.h"
-#include "base/hash.h"
+#include "base/cache.h"
 #include "quant/statistics.h"
 
 namespace planish {
@@ -15,11 +14,11 @@ class StatisticsCache {
   const Statistics* find(const Digest& tensor) const;
   void add(const Digest& tensor, Statistics statistics);
 
-  /// Writes atomically, and drops the oldest entries and files that pass the size limits.
+  /// Writes atomically, and drops the oldest entries past a size limit.
   void save() const;
 
  private:
-  Path path_;
+  CacheEntry file_;
   /// Oldest first.
   std::vector<std::pair<Digest, Statistics>> entries_;
 };

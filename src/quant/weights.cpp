@@ -27,12 +27,14 @@ std::vector<Range> channel_ranges(const Tensor& weights, int64_t axis) {
   return ranges;
 }
 
-WeightGrid choose_grid(const Kernel& kernel, const Encoding& input, const WeightOptions& options,
-                       const Arithmetic& arithmetic) {
-  WeightGrid grid{
-      .per_channel = options.per_channel,
-      .limit = kernel.is_depthwise() ? arithmetic.depthwise_weight_limit : arithmetic.weight_limit};
-  const std::vector<Range> ranges = channel_ranges(kernel.weights(), kernel.channel_axis());
+int weight_limit(const Kernel& kernel, const Arithmetic& arithmetic) {
+  return kernel.is_depthwise() ? arithmetic.depthwise_weight_limit : arithmetic.weight_limit;
+}
+
+WeightGrid choose_grid(const Kernel& kernel, const Tensor& weights, const Encoding& input,
+                       const WeightOptions& options, const Arithmetic& arithmetic) {
+  WeightGrid grid{.per_channel = options.per_channel, .limit = weight_limit(kernel, arithmetic)};
+  const std::vector<Range> ranges = channel_ranges(weights, kernel.channel_axis());
   const float low = std::ranges::min(ranges, {}, &Range::low).low;
   const float high = std::ranges::max(ranges, {}, &Range::high).high;
   const std::vector<float> bias = kernel.bias();
@@ -58,10 +60,10 @@ WeightGrid choose_grid(const Kernel& kernel, const Encoding& input, const Weight
   return grid;
 }
 
-QuantizedWeights round_to_nearest(const Kernel& kernel, WeightGrid grid) {
-  const auto values = kernel.weights().values<float>();
-  Tensor codes = Tensor::empty(DType::int8, kernel.weights().shape());
-  const size_t row = values.size() / kernel.weights().shape()[0];
+QuantizedWeights round_to_nearest(const Kernel& kernel, const Tensor& weights, WeightGrid grid) {
+  const auto values = weights.values<float>();
+  Tensor codes = Tensor::empty(DType::int8, weights.shape());
+  const size_t row = values.size() / weights.shape()[0];
   for (size_t start = 0; start < values.size(); start += row) {
     int8_t* into = &codes.mutable_values<int8_t>()[start];
     if (kernel.channel_axis() == 0) {

@@ -32,10 +32,14 @@ struct QuantizedWeights {
 /// The range of each slice along `axis`, widened to hold zero.
 std::vector<Range> channel_ranges(const Tensor& weights, int64_t axis);
 
-/// The finest grid that holds the weights, and on which the bias fits an int32 beside the sum of products.
-WeightGrid choose_grid(const Kernel& kernel, const Encoding& input, const WeightOptions& options,
-                       const Arithmetic& arithmetic);
+int weight_limit(const Kernel& kernel, const Arithmetic& arithmetic);
 
-QuantizedWeights round_to_nearest(const Kernel& kernel, WeightGrid grid);
+// In the next two, `weights` are the kernel's own, or others of their shape.
+
+/// The finest grid that holds the weights, and on which the bias fits an int32 beside the sum of products.
+WeightGrid choose_grid(const Kernel& kernel, const Tensor& weights, const Encoding& input,
+                       const WeightOptions& options, const Arithmetic& arithmetic);
+
+QuantizedWeights round_to_nearest(const Kernel& kernel, const Tensor& weights, WeightGrid grid);
 
 }  // namespace planish

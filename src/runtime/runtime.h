@@ -41,6 +41,8 @@ struct SessionOptions {
   bool profile = false;
   /// What it throws comes out of run() unchanged.
   Observer observer;
+  /// False gives memory back as soon as it is free, which is slower.
+  bool pool_memory = true;
 };
 
 /// A kernel of the graph that the runtime really executes.

@@ -92,7 +92,7 @@ TEST_F(Calibrate, AnotherChoiceOfSamplesMisses) {
 
 TEST_F(Calibrate, ADamagedFileIsMeasuredAgainAndReplaced) {
   const Calibration measured = calibrated();
-  const Path file = *std::filesystem::directory_iterator(cache / "statistics");
+  const Path file = *std::filesystem::directory_iterator(cache);
   const std::string whole = read_file(file);
   std::string flipped = whole;
   flipped[whole.size() / 2] ^= 1;

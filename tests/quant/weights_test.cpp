@@ -14,8 +14,9 @@ QuantizedWeights rounded(std::string_view text, const WeightOptions& options = {
                          Processor processor = Processor::any) {
   const Quantizable layer(text, processor);
   const Kernel& kernel = layer.kernels.at(0);
-  return round_to_nearest(kernel,
-                          choose_grid(kernel, {0.5F, 0}, options, layer.target.description.arithmetic));
+  return round_to_nearest(
+      kernel, kernel.weights(),
+      choose_grid(kernel, kernel.weights(), {0.5F, 0}, options, layer.target.description.arithmetic));
 }
 
 std::string matrix(std::string_view node, std::string_view weights, std::string_view bias = "0, 0") {

@@ -97,6 +97,7 @@ class OnnxSession final : public Session {
     check(api().AddSessionConfigEntry(settings, "session.force_spinning_stop", "1"));
     check(api().SetSessionLogSeverityLevel(settings, ORT_LOGGING_LEVEL_FATAL));
     if (!options.optimize) check(api().SetSessionGraphOptimizationLevel(settings, ORT_DISABLE_ALL));
+    if (!options.pool_memory) check(api().DisableCpuMemArena(settings));
     if (options.profile) check(api().EnableProfiling(settings, (traces_.emplace().path() / "trace").c_str()));
     if (options.observer) observe_.emplace(options.observer).add_to(settings);
     return owner;

@@ -1,4 +1,5 @@
 #include "patterns/layers.h"
+#include "quant/encoding.h"
 #include "targets/onnxruntime/target.h"
 
 namespace planish {
@@ -9,7 +10,15 @@ constexpr int64_t first_opset = 13;
 
 bool is_float32(const Value& value) { return value.type.dtype == DType::float32; }
 
-Expr clamped(const Expr& inner) { return optionally(clamp, inner); }
+// Zero must be one of the codes of its sloping part.
+Expr hard_sigmoid(const Expr& input) {
+  return op("HardSigmoid", {input}).where([](const Value& result) {
+    const float beta = result.producer->get<float>("beta", 0.5F);
+    return is_float32(result) && result.producer->get<float>("alpha", 0.2F) > 0 && beta >= 0 && beta <= 1;
+  });
+}
+
+Expr clamped(const Expr& inner) { return one_of({clamp(inner), hard_sigmoid(inner), inner}); }
 
 // Empty if a Conv, Gemm or MatMul can run in integers.
 std::string obstacle(const Node& node, int64_t opset) {
@@ -63,7 +72,8 @@ KernelRule rescaling() {
   const auto fits = [](const Value& result) {
     const Node& node = *result.producer;
     const auto is_operand = [&](const Value* input) {
-      return !input->constant() || (input->constant()->size() == 1 && !node.is("Concat"));
+      return !input->constant() ||
+             (!node.is("Concat") && Encoding::exact_for(input->constant()->values<float>()));
     };
     const auto* dilations = node.find<std::vector<int64_t>>("dilations");
     // QLinearAveragePool has no such attribute, even for dilations of 1.
@@ -71,7 +81,9 @@ KernelRule rescaling() {
   };
   const Expr node = op_among(
       {"Add", "Mul", "Concat", "Sigmoid", "LeakyRelu", "GlobalAveragePool", "AveragePool"}, {rest()});
-  return {Pattern("int8-rescaling", clamped(node.where(fits).as(kernel_main))), Role::rescaling};
+  return {Pattern("int8-rescaling", one_of({clamped(node.where(fits).as(kernel_main)),
+                                            hard_sigmoid(any_value()).as(kernel_main)})),
+          Role::rescaling};
 }
 
 KernelRule moving() {

@@ -1,0 +1,1 @@
+planish_library(recovery PUBLIC planish::quant PRIVATE Eigen3::Eigen)

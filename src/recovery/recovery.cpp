@@ -1,0 +1,173 @@
+#include "recovery/recovery.h"
+
+#include <fmt/ranges.h>
+
+#include <ranges>
+
+#include "base/error.h"
+#include "data/subset.h"
+#include "quant/calibrate.h"
+#include "quant/qdq.h"
+#include "recovery/refine.h"
+#include "recovery/rescale.h"
+
+namespace planish {
+namespace {
+
+constexpr auto method_names =
+    std::to_array<std::string_view>({"equalize", "smooth", "clip", "round", "bias"});
+constexpr size_t least_feeds = 8;
+
+Split split_of(const Dataset& data) {
+  Split split;
+  for (size_t index = 0; index < data.size(); ++index)
+    (index % 4 == 3 ? split.check : split.fit).push_back(index);
+  return split;
+}
+
+class Maker {
+ public:
+  Maker(const Workshop& workshop, const Requests& requests, const Recovery& recovery, Progress& progress)
+      : shop_(workshop),
+        requests_(requests),
+        wanted_(recovery),
+        progress_(progress),
+        split_(split_of(workshop.data)),
+        plain_(workshop.model, workshop.find_kernels(workshop.model), requests) {}
+
+  Recipe make() {
+    if (!wanted_.methods.empty() && shop_.data.size() < least_feeds) {
+      if (!wanted_.automatic)
+        fail("accuracy recovery needs at least {} feeds of samples, and there are {}", least_feeds,
+             shop_.data.size());
+      progress_.note(fmt::format("accuracy recovery needs at least {} feeds of samples, so it is left out",
+                                 least_feeds));
+      wanted_ = {};
+    }
+    if (plain_.int8_layers().empty()) wanted_ = {};
+    Recipe recipe = rescaled();
+    fit_layers(recipe);
+    return recipe;
+  }
+
+ private:
+  bool wants(Method method) const { return wanted_.methods.contains(method); }
+
+  Recipe calibrated(const std::vector<Scaling>& scalings, const std::set<Method>& methods) const {
+    std::vector<Scaling> applied;
+    std::map<std::string, Range> limits;
+    for (const Scaling& scaling : scalings) {
+      if (!methods.contains(scaling.smooths() ? Method::smooth : Method::equalize)) continue;
+      applied.push_back(scaling);
+      limits.insert(scaling.limits.begin(), scaling.limits.end());
+    }
+    const auto model =
+        std::make_shared<const Model>(applied.empty() ? shop_.model : rescale(plain_, applied));
+    // Rescaled weights may no longer show why a layer was kept in float.
+    Requests requests = requests_;
+    for (const Kernel& kernel : plain_.kernels()) {
+      if (kernel.role == Role::weighted) requests.try_emplace(kernel.id(), kernel.precision, kernel.reason);
+    }
+    Placement placement(*model, shop_.find_kernels(*model), requests);
+    const Calibration calibration = calibrate(shop_.runtime, *model, placement.tensors_to_calibrate(),
+                                              shop_.data, shop_.cache, progress_);
+    progress_.begin("Quantizing");
+    Parameters parameters =
+        choose_parameters(placement, calibration.statistics, shop_.scheme, shop_.arithmetic, limits);
+    return {model, std::move(placement), std::move(parameters), {methods}, {}, calibration.cached};
+  }
+
+  double loss_of(const Placement& placement, const Parameters& parameters) const {
+    return shop_.loss(insert_qdq(placement, parameters, shop_.arithmetic), split_.check);
+  }
+
+  Recipe rescaled() {
+    if (!wants(Method::equalize) && !wants(Method::smooth)) return calibrated({}, {});
+    // The plain build comes first, since calibration names a sample that is not finite.
+    std::optional<Recipe> best = wanted_.automatic ? std::optional(calibrated({}, {})) : std::nullopt;
+    const auto scalings = choose_scalings(shop_.runtime, plain_, Subset(shop_.data, split_.fit), shop_.scheme,
+                                          shop_.arithmetic, progress_);
+    std::set<Method> offered;
+    for (const Scaling& scaling : scalings) {
+      if (const Method method = scaling.smooths() ? Method::smooth : Method::equalize; wants(method))
+        offered.insert(method);
+    }
+    if (!wanted_.automatic) return calibrated(scalings, offered);
+    for (const Method method : offered) {
+      if (!loss_) loss_ = loss_of(best->placement, best->parameters);
+      std::set<Method> methods = best->recovery.methods;
+      methods.insert(method);
+      Recipe candidate = calibrated(scalings, methods);
+      if (const double loss = loss_of(candidate.placement, candidate.parameters); loss < *loss_) {
+        loss_ = loss;
+        best = std::move(candidate);
+      }
+    }
+    return std::move(*best);
+  }
+
+  // Clipping, rounding and bias each have to help their own layer too.
+  void fit_layers(Recipe& recipe) {
+    const RefineOptions options{
+        wants(Method::clip),
+        {wants(Method::round), wants(Method::bias), shop_.scheme.weights, shop_.arithmetic},
+        shop_.cache};
+    if (!options.clipping && !options.fit.rounding && !options.fit.bias) return;
+    Parameters parameters = recipe.parameters;
+    try {
+      recipe.layer_snr_db =
+          refine(shop_.runtime, recipe.placement, parameters, shop_.data, split_, options, progress_);
+    } catch (const Error& error) {
+      if (!wanted_.automatic) throw;
+      return progress_.note(fmt::format("the layers were not fitted one by one: {}", error.what()));
+    }
+    if (wanted_.automatic) {
+      if (!loss_) loss_ = loss_of(recipe.placement, recipe.parameters);
+      if (!(loss_of(recipe.placement, parameters) < *loss_)) return recipe.layer_snr_db.clear();
+    }
+    recipe.parameters = std::move(parameters);
+    for (const Method method : {Method::clip, Method::round, Method::bias}) {
+      if (wants(method)) recipe.recovery.methods.insert(method);
+    }
+  }
+
+  const Workshop& shop_;
+  const Requests& requests_;
+  Recovery wanted_;
+  Progress& progress_;
+  Split split_;
+  Placement plain_;
+  /// Of the best recipe so far, once it has been measured.
+  std::optional<double> loss_;
+};
+
+}  // namespace
+
+Recovery parse_recovery(std::string_view text) {
+  using enum Method;
+  if (text == "auto") return {{equalize, smooth, clip, round, bias}, true};
+  Recovery recovery;
+  if (text == "none") return recovery;
+  for (const auto part : std::views::split(text, ',')) {
+    const auto found = std::ranges::find(method_names, std::string_view(part.begin(), part.end()));
+    if (found == method_names.end()) {
+      fail<UsageError>("recovery '{}' is not auto, none, or some of: {}", text, fmt::join(method_names, ","));
+    }
+    recovery.methods.insert(static_cast<Method>(found - method_names.begin()));
+  }
+  return recovery;
+}
+
+std::string to_string(const Recovery& recovery) {
+  if (recovery.automatic) return "auto";
+  if (recovery.methods.empty()) return "none";
+  const auto name = [](Method method) { return method_names.at(static_cast<size_t>(method)); };
+  return fmt::format("{}", fmt::join(recovery.methods | std::views::transform(name), ","));
+}
+
+Recipe make_recipe(const Workshop& workshop, const Requests& requests, const Recovery& recovery,
+                   Progress& progress) {
+  return Maker(workshop, requests, recovery, progress).make();
+}
+
+}  // namespace planish
