@@ -1,4 +1,5 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -61,6 +62,38 @@ nb::handle def_exception(nb::module_& module, const char* name, nb::handle bases
   return type;
 }
 
+// A read-only view that keeps the elements alive. Types that NumPy lacks come as float32.
+nb::object to_numpy(const Tensor& tensor) {
+  if (tensor.dtype() == DType::string) return nb::cast(tensor.string_values());
+  if (!is_numeric(tensor.dtype())) return nb::none();
+  auto* kept = new Tensor(tensor.dtype() == DType::bfloat16 ? tensor.cast(DType::float32) : tensor);
+  const nb::capsule owner(kept, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  const nb::ndarray<nb::numpy, const uint8_t> bytes(reinterpret_cast<const uint8_t*>(kept->bytes().data()),
+                                                    {kept->bytes().size()}, owner);
+  return nb::cast(bytes).attr("view")(to_string(kept->dtype())).attr("reshape")(kept->shape());
+}
+
+nb::list to_numpy(const std::vector<Tensor>& tensors) {
+  nb::list arrays;
+  for (const Tensor& tensor : tensors) arrays.append(to_numpy(tensor));
+  return arrays;
+}
+
+// The core copies and drops the function on its own threads, where Python's reference counts are out of
+// bounds.
+ScoreFunction score_function(nb::callable score) {
+  const std::shared_ptr<nb::callable> shared(new nb::callable(std::move(score)), [](nb::callable* callable) {
+    const nb::gil_scoped_acquire held;
+    delete callable;
+  });
+  return [shared](const Dataset& data, size_t feed, const Outputs& outputs) {
+    const Feed inputs = data.feed(feed);
+    const nb::gil_scoped_acquire held;
+    return nb::cast<double>(
+        (*shared)(to_numpy(outputs), data.describe(feed), to_numpy(inputs), data.labels(feed)));
+  };
+}
+
 void def_options(nb::module_& module) {
   nb::class_<JobOptions>(module, "JobOptions")
       .def(nb::init<Path, std::string, std::string, Path, Settings, std::vector<std::string>>());
@@ -78,11 +111,15 @@ void def_options(nb::module_& module) {
       .def_rw("pixel_range", &PreprocessOptions::pixel_range);
   nb::class_<DataOptions>(module, "DataOptions").def(nb::init<Path, PreprocessOptions, Path>());
   nb::class_<QuantizeOptions>(module, "QuantizeOptions").def(nb::init<JobOptions, DataOptions, bool>());
-  nb::class_<DeployOptions>(module, "DeployOptions").def(nb::init<QuantizeOptions, Path, int>());
+  nb::class_<DeployOptions>(module, "DeployOptions")
+      .def(nb::init<QuantizeOptions, Path, int, MetricOptions, double, std::optional<double>, std::string>());
   nb::class_<MetricOptions>(module, "MetricOptions")
       .def(nb::init<>())
       .def_rw("name", &MetricOptions::name)
-      .def_rw("layout", &MetricOptions::layout);
+      .def_rw("layout", &MetricOptions::layout)
+      .def("set_score", [](MetricOptions& options, nb::callable score) {
+        options.score = score_function(std::move(score));
+      });
   nb::class_<RunOptions>(module, "RunOptions").def(nb::init<Path, std::string, int>());
   nb::class_<ProfileOptions>(module, "ProfileOptions")
       .def(nb::init<RunOptions, std::string, std::string, double>());

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -38,11 +39,22 @@ class QuantizeOptions:
     def __init__(self, job: JobOptions, calibration: DataOptions, cache: bool, /) -> None: ...
 
 class DeployOptions:
-    def __init__(self, quantize: QuantizeOptions, evaluation: _Path, threads: int, /) -> None: ...
+    def __init__(
+        self,
+        quantize: QuantizeOptions,
+        evaluation: _Path,
+        threads: int,
+        metric: MetricOptions,
+        max_drop: float,
+        time_limit: float | None,
+        command: str,
+        /,
+    ) -> None: ...
 
 class MetricOptions:
     name: str
     layout: str
+    def set_score(self, score: Callable[[list[Any], str, list[Any], list[int]], float], /) -> None: ...
 
 class RunOptions:
     def __init__(self, artifact: _Path, device: str, threads: int, /) -> None: ...

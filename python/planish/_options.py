@@ -1,14 +1,28 @@
 """The keyword options of `planish.onnx`, and their translation for the core."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from . import _core
 
 Path: TypeAlias = str | PathLike[str]
 Shapes: TypeAlias = Mapping[str, Sequence[int] | str]
 """By input name: a shape, or a range as on the command line ("1x3x32x32:1x3x64x64:8x3x64x64")."""
+
+
+class Sample(NamedTuple):
+    """One feed of the data, as a metric function sees it."""
+
+    name: str
+    inputs: list[Any]
+    """A read-only NumPy array for each of the model's inputs."""
+    labels: list[int]
+    """The class of each sample in the feed; empty if the data has no labels."""
+
+
+Score: TypeAlias = Callable[[list[Any], Sample], float]
+"""Scores a model's outputs for one feed, in points; more is better."""
 
 
 class TargetOptions(TypedDict, total=False):
@@ -26,6 +40,7 @@ class PlanOptions(TargetOptions, total=False):
     activations: str
     weights: str
     granularity: str
+    recovery: str
     samples: int
     seed: int
 
@@ -56,6 +71,18 @@ def spell_shapes(shapes: Shapes) -> str:
         f"{name}={shape if isinstance(shape, str) else 'x'.join(map(str, shape))}"
         for name, shape in shapes.items()
     )
+
+
+def spell_call(function: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> str:
+    """Return the call as it would be typed, without the options that are not set."""
+
+    def spell(value: Any) -> str:
+        if callable(value):
+            return str(getattr(value, "__name__", "..."))
+        return repr(value.__fspath__() if isinstance(value, PathLike) else value)
+
+    named = [f"{name}={spell(value)}" for name, value in keywords.items() if value not in (None, "")]
+    return f"{function}({', '.join([*map(spell, positional), *named])})"
 
 
 def known(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
@@ -89,9 +116,13 @@ def data_options(source: Path, options: Mapping[str, Any], classes: Path | None 
     return _core.DataOptions(source, preprocess, classes or "")
 
 
-def metric_options(metric: str, layout: str) -> _core.MetricOptions:
+def metric_options(metric: str | Score, layout: str) -> _core.MetricOptions:
     options = _core.MetricOptions()
-    options.name, options.layout = metric, layout
+    options.layout = layout
+    if isinstance(metric, str):
+        options.name = metric
+    else:
+        options.set_score(lambda outputs, *sample: float(metric(outputs, Sample(*sample))))
     return options
 
 

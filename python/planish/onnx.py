@@ -12,6 +12,7 @@ from ._options import (
     Path,
     PlanOptions,
     QuantizeOptions,
+    Score,
     Shapes,
     TargetOptions,
     data_options,
@@ -19,6 +20,7 @@ from ._options import (
     known,
     metric_options,
     quantize_options,
+    spell_call,
     spell_shapes,
 )
 
@@ -70,7 +72,7 @@ def eval(
     data: Path,
     reference: Path | None = None,
     classes: Path | None = None,
-    metric: str = "",
+    metric: str | Score = "",
     layout: str = "",
     device: str = "",
     **options: Unpack[ImageOptions],
@@ -97,9 +99,21 @@ def deploy(
     calib: Path,
     eval: Path | None = None,
     classes: Path | None = None,
+    max_drop: float = 1.0,
+    metric: str | Score = "",
+    layout: str = "",
+    time_limit: float | None = None,
     threads: int = 0,
     **options: Unpack[QuantizeOptions],
 ) -> Result:
-    """Quantize and measure, and write the model with its plan and report into the folder `output`."""
+    """Write the fastest build that loses at most `max_drop` points, with its plan and report, into `output`.
+
+    `metric` is a metric's name, or a function `metric(outputs, sample)` that scores one feed in points.
+    """
+    given = {"calib": calib, "eval": eval, "classes": classes, "max_drop": max_drop, "metric": metric}
+    given |= {"layout": layout, "time_limit": time_limit, "threads": threads or None, **options}
+    command = spell_call("planish.deploy", [model, output], given)
     quantizing = quantize_options(model, calib, known(options, QuantizeOptions), classes)
-    return _core.deploy(_core.DeployOptions(quantizing, eval or "", threads), output)
+    judging = metric_options(metric, layout)
+    deploying = _core.DeployOptions(quantizing, eval or "", threads, judging, max_drop, time_limit, command)
+    return _core.deploy(deploying, output)

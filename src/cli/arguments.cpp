@@ -57,6 +57,7 @@ class Command {
     setting("activations", "S", "asymmetric (default) or symmetric");
     setting("weights", "S", "symmetric (default) or asymmetric");
     setting("granularity", "G", "Of weight scales: per-channel (default) or per-tensor");
+    setting("recovery", "R", "auto (default), none, or some of equalize,smooth,clip,round,bias");
     setting("samples", "N", "How many samples calibration draws, across all classes (128)");
     setting("seed", "N", "Of that draw (0)");
     return *this;
@@ -144,6 +145,17 @@ class Command {
   Options& options_;
 };
 
+std::string quoted_for_shell(std::string_view word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) ||
+           std::string_view("_-./:=,+@%").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
+}
+
 void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocation& chosen) {
   Options& o = *shared;
   const auto add = [&](const std::string& name, const std::string& summary, const std::string& example,
@@ -229,18 +241,24 @@ void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocat
       .data("--data", "The samples to run")
       .output("OUT", "A .npz or .npy file, or a folder for one file a feed");
 
-  add("deploy", "Quantize, measure, and write the model with its report",
-      "model.onnx --calib train --eval val -o out", render_deploy,
-      [](Options& o, Progress& progress) { return deploy(o.deploy, o.output, progress); })
-      .model()
+  Command deployer =
+      add("deploy", "Find the fastest build that keeps the accuracy, and write it with its report",
+          "model.onnx --calib train --eval val -o out", render_deploy,
+          [](Options& o, Progress& progress) { return deploy(o.deploy, o.output, progress); });
+  deployer.model()
+      .metric(o.deploy.metric)
       .plan()
       .calibration()
       .classes()
       .precision()
       .threads(o.deploy.threads)
-      .output("DIR", "The folder to write into")
-      ->add_option("--eval", o.deploy.evaluation, "Samples to report on")
-      ->type_name("DATA");
+      .output("DIR", "The folder to write into");
+  deployer->add_option("--eval", o.deploy.evaluation, "Samples to report on")->type_name("DATA");
+  deployer->add_option("--max-drop", o.deploy.max_drop, "The accuracy that may be lost (1.0)")
+      ->type_name("POINTS");
+  deployer
+      ->add_option("--time-limit", o.deploy.time_limit, "When to end the search and deliver the best so far")
+      ->type_name("SECONDS");
 }
 
 }  // namespace
@@ -252,7 +270,10 @@ std::optional<Invocation> parse_arguments(std::span<char*> arguments) {
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
   Invocation chosen;
-  add_commands(app, std::make_shared<Options>(), chosen);
+  const auto options = std::make_shared<Options>();
+  options->deploy.command = "planish";
+  for (const char* word : arguments.subspan(1)) options->deploy.command += " " + quoted_for_shell(word);
+  add_commands(app, options, chosen);
   try {
     app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::Success& request) {

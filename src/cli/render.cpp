@@ -195,7 +195,9 @@ std::string render_deploy(const Json& result) {
   const Json& evaluation = result["evaluation"];
   const bool labelled = evaluation.contains("top1");
   const bool classifier = evaluation.contains("agreement");
-  std::vector<Row> rows{{"Variant"}, {"Float"}, {"Planish INT8"}};
+  std::vector<Row> rows{{"Variant"},
+                        {"Float"},
+                        {result["verdict"]["quantized"].get<bool>() ? "Planish INT8" : "Planish float"}};
   const auto column = [&](std::string title, std::string before, std::string after) {
     rows[0].push_back(std::move(title));
     rows[1].push_back(std::move(before));
@@ -204,7 +206,10 @@ std::string render_deploy(const Json& result) {
   const auto measured = [&](std::string title, const auto& spell) {
     column(std::move(title), spell(result["float"]), spell(result["delivered"]));
   };
-  if (labelled) {
+  if (labelled && !evaluation.contains("top5")) {
+    const auto score = [](const Json& scored) { return fmt::format("{:.2f}", number(scored["score"])); };
+    column(text(evaluation["metric"]), score(evaluation["reference"]), score(evaluation));
+  } else if (labelled) {
     column("Top-1", percent(evaluation["reference"]["top1"]), percent(evaluation["top1"]));
     column("Top-5", percent(evaluation["reference"]["top5"]), percent(evaluation["top5"]));
   } else if (classifier) {
@@ -224,8 +229,8 @@ std::string render_deploy(const Json& result) {
   lines +=
       fmt::format("Measured with {} on {}, {} threads, on {} {}samples\n", text(device["runtime"]),
                   text(device["processor"]), device["threads"].get<int>(), evaluation["samples"].get<int>(),
-                  evaluation["held_out"].get<bool>() ? "" : "calibration ");
-  return lines + agreement(evaluation) + "\n" + table(rows);
+                  evaluation["held_out"].get<bool>() ? "held-out " : "calibration ");
+  return lines + agreement(evaluation) + text(result["verdict"]["text"]) + "\n\n" + table(rows);
 }
 
 }  // namespace planish

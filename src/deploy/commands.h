@@ -32,13 +32,22 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
 
 struct DeployOptions {
   QuantizeOptions quantize;
-  /// Samples to report on. Without them, the report is on the calibration data.
+  /// Samples to report on, which choose nothing. Without them, the report is on the held-out calibration
+  /// data.
   Path evaluation;
   /// For timing; 0 is all processors.
   int threads = 0;
+  MetricOptions metric;
+  /// In the metric's points.
+  double max_drop = 1;
+  /// In seconds. The search then ends, and the best build so far is measured and delivered.
+  std::optional<double> time_limit;
+  /// How the user asked for this, for the report.
+  std::string command;
 };
 
-/// Writes model.onnx, plan.json, report.json and report.html into a folder.
+/// Searches for the fastest build within the budget, which may be the float one. Writes model.onnx,
+/// plan.json, report.json and report.html into a folder.
 Json deploy(const DeployOptions& options, const Path& folder, Progress& progress);
 
 struct RunOptions {

@@ -1,22 +1,19 @@
-#include <fmt/ranges.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/installation.h"
 #include "base/output_folder.h"
-#include "base/parallel.h"
 #include "deploy/build_record.h"
-#include "deploy/evaluation.h"
-#include "deploy/profiling.h"
-#include "deploy/quantization.h"
+#include "deploy/report_page.h"
 #include "deploy/summaries.h"
+#include "deploy/verdict.h"
 #include "graph/io.h"
 
 namespace planish {
 namespace {
 
-constexpr auto result_files = std::to_array<std::string_view>({"model.onnx", "plan.json", "report.json"});
+constexpr auto result_files =
+    std::to_array<std::string_view>({"model.onnx", "plan.json", "report.json", "report.html"});
 
 // The weights file of the result that is being replaced, if it has one.
 std::vector<std::string> old_weight_files(const Path& folder) {
@@ -33,82 +30,103 @@ std::vector<std::string> old_weight_files(const Path& folder) {
   return names;
 }
 
+SearchLimits limits_of(const DeployOptions& options) {
+  if (!(options.max_drop >= 0))
+    fail<UsageError>("the largest drop must be 0 or more points, not {}", options.max_drop);
+  SearchLimits limits{options.max_drop};
+  if (const auto seconds = options.time_limit) {
+    constexpr double most_seconds = 1e8;
+    if (!(*seconds > 0 && *seconds <= most_seconds))
+      fail<UsageError>("the time limit must be above 0 and at most {:g} seconds, not {}", most_seconds,
+                       *seconds);
+    limits.end =
+        std::chrono::steady_clock::now() + std::chrono::milliseconds(static_cast<int64_t>(*seconds * 1000));
+  }
+  return limits;
+}
+
+std::unique_ptr<Dataset> open_evaluation_data(const DeployOptions& options, const Job& job) {
+  if (options.evaluation.empty()) return nullptr;
+  DataOptions data = options.quantize.calibration;
+  data.source = options.evaluation;
+  return open_dataset(data, job.original().signature());
+}
+
+// If the float model fails on these labels, any build would keep a budget that is measured with them.
+Assessment require_plausible(Referee& referee, const Path& source, Progress& progress) {
+  progress.begin("Scoring the float model", referee.data().size());
+  Assessment assessment = referee.assess_reference(progress);
+  if (!assessment.implausible.empty()) fail("on '{}', {}", source.string(), assessment.implausible);
+  return assessment;
+}
+
+Feed timing_feed(const Job& job, const Dataset& data) {
+  if (job.shapes().empty()) return data.feed(0);
+  return random_feed(job.original().signature().inputs, usual_shapes(job.shapes()), 1, 32);
+}
+
+void write_result(const Path& folder, const Model& model, const Plan& plan, Json& report) {
+  const auto files = save_model(model, folder / "model.onnx");
+  report["delivered"]["size_bytes"] = total_size(files);
+  for (const Path& file : files) report["files"].push_back(file.filename().string());
+  write_file(folder / "plan.json", to_text(to_json(plan)));
+  write_file(folder / "report.json", to_text(report));
+  write_file(folder / "report.html", report_page(report));
+}
+
 }  // namespace
 
 Json deploy(const DeployOptions& options, const Path& folder, Progress& progress) {
+  const SearchLimits limits = limits_of(options);
   Job job(options.quantize.job, progress);
   require_right_results_here(job.settings().processor, "the model");
-  const auto calibration = open_calibration_data(job, options.quantize.calibration);
-  DataOptions report_data = options.quantize.calibration;
-  report_data.labels = true;
-  if (!options.evaluation.empty()) report_data.source = options.evaluation;
-  const auto evaluation_data = open_dataset(report_data, job.original().signature());
+  const SampleParts samples = split_samples(job, options.quantize.calibration, progress);
+  const auto evaluation_data = open_evaluation_data(options, job);
 
   OutputFolder output(folder);
   const std::vector<std::string> obsolete = old_weight_files(folder);
-  for (const auto& inputs : {job.inputs(), calibration->files(), evaluation_data->files()}) {
+  for (const auto& inputs : {job.inputs(), samples.calibration->files(),
+                             evaluation_data ? evaluation_data->files() : std::vector<Path>{}}) {
     for (const std::string_view name : result_files) refuse_to_overwrite(folder / name, inputs);
     for (const std::string& name : obsolete) refuse_to_overwrite(folder / name, inputs);
   }
 
-  const Quantized quantized = quantize_job(job, *calibration, options.quantize.cache, progress);
+  MetricOptions metric = options.metric;
+  // Calibration samples have no labels to give to the user's function.
+  Quantizer quantizer(job, *samples.calibration, metric.score ? MetricOptions{} : metric,
+                      options.quantize.cache, progress);
   const Runtime& runtime = job.target().runtime();
-  const Artifact float_build = to_image(job.model());
-  const Artifact int8_build = to_image(quantized.model);
-  progress.begin("Compiling");
-  const Assessment evaluation = [&] {
-    const auto reference = runtime.load(float_build, {.threads = 1});
-    const Metric metric =
-        choose_metric({}, job.original().signature(), *evaluation_data,
-                      run_sample(*reference, *evaluation_data, 0, evaluation_data->feed(0)));
-    return evaluate(metric, *runtime.load(int8_build, {.threads = 1}), reference.get(), *evaluation_data,
-                    progress);
-  }();
+  std::optional<Referee> evaluator;
+  if (evaluation_data) {
+    const Assessment scored = require_plausible(
+        evaluator.emplace(runtime, job.model(), *evaluation_data, metric), options.evaluation, progress);
+    // The budget is in the metric that the report is in.
+    if (!metric.score && scored.score) metric.name = scored.metric;
+  }
+  Referee referee(runtime, job.model(), *samples.search, metric);
+  require_plausible(referee, options.quantize.calibration.source, progress);
 
-  const Feed feed = job.shapes().empty()
-                        ? calibration->feed(0)
-                        : random_feed(job.original().signature().inputs, usual_shapes(job.shapes()), 1, 32);
-  const auto float_session = runtime.load(float_build, {.threads = options.threads});
-  const auto int8_session = runtime.load(int8_build, {.threads = options.threads});
-  const auto latencies =
-      time_sessions(std::array{float_session.get(), int8_session.get()}, feed, {.seconds = 2}, progress);
-  const auto layers = profile_layers(runtime, int8_build, feed, options.threads, 1, progress);
+  const Feed feed = timing_feed(job, *samples.calibration);
+  const bool cache = options.quantize.cache && !metric.score;
+  const Bench bench{job,  quantizer,       referee,
+                    feed, options.threads, cache ? std::optional(cache_folder()) : std::nullopt};
+  const Units units(job.placement());
+  const SearchResult result = search(bench, units, limits, progress);
+  Referee held_out(runtime, job.model(), *samples.held_out, metric);
+  Delivery delivery = choose_delivery(bench, result, held_out, options.max_drop, progress);
+  if (evaluator) {
+    progress.begin("Evaluating", evaluation_data->size());
+    delivery.evaluation = evaluator->assess(delivery.build->model, progress);
+  }
 
-  Json report{
-      {"format", "planish-report"},
-      {"version", 1},
-      {"planish", version()},
-      {"model", options.quantize.job.model.string()},
-      {"target", job.plan().target},
-      {"settings", job.plan().settings},
-      {"device",
-       {{"processor", processor_name()},
-        {"family", to_string(this_processor())},
-        {"threads", options.threads == 0 ? worker_count() : options.threads},
-        {"runtime", fmt::format("{} {}", runtime.name(), runtime.version())}}},
-      {"calibration",
-       {{"data", options.quantize.calibration.source.string()}, {"samples", count_samples(*calibration)}}},
-      {"evaluation", {{"data", report_data.source.string()}, {"held_out", !options.evaluation.empty()}}},
-      {"float", to_json(latencies[0])},
-      {"delivered", to_json(latencies[1])},
-      {"speedup", latencies[0].median_ms / latencies[1].median_ms},
-      {"layers", count_layers(job.placement())},
-      {"notes", job.plan().notes}};
-  report["evaluation"].update(to_json(evaluation));
-  report["layers"]["not_run_in_integers"] = kernels_not_in_integers(job.placement(), layers);
-  report["float"]["size_bytes"] = total_size(job.original().files);
-  report["delivered"]["layers"] = to_json(layers);
-
+  job.set_recovery(delivery.build->recovery);
+  Plan plan = job.plan();
+  plan.layers = delivery.placement.decisions();
+  Model model = delivery.build->model;
+  (delivery.build->quantized ? record_build : record_shapes)(model, job);
+  Json report = make_report(options, bench, samples, units, result, delivery, progress);
   progress.begin("Writing");
-  output.commit(
-      [&](const Path& staging) {
-        const auto files = save_model(quantized.model, staging / "model.onnx");
-        report["delivered"]["size_bytes"] = total_size(files);
-        for (const Path& file : files) report["files"].push_back(file.filename().string());
-        write_file(staging / "plan.json", to_text(to_json(job.plan())));
-        write_file(staging / "report.json", to_text(report));
-      },
-      obsolete);
+  output.commit([&](const Path& staging) { write_result(staging, model, plan, report); }, obsolete);
   report["output"] = folder.string();
   return report;
 }

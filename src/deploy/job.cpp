@@ -66,6 +66,16 @@ void Job::note(const std::string& text) {
   progress_.note(text);
 }
 
+void Job::set_samples(size_t samples) {
+  settings_.samples = samples;
+  plan_.settings = to_settings(settings_);
+}
+
+void Job::set_recovery(const Recovery& recovery) {
+  settings_.recovery = recovery;
+  plan_.settings = to_settings(settings_);
+}
+
 void Job::advance_to(Phase last) {
   progress_.begin("Planning");
   const auto due = [&](Phase phase) { return done_ < phase && phase <= last; };
@@ -103,6 +113,12 @@ void Job::place() {
   }
   placement_.emplace(model_, kernels, requests_);
   plan_.layers = placement_->decisions();
+}
+
+std::vector<Kernel> Job::kernels_of(const Model& model) const {
+  Plan unrecorded;
+  Engine engine({}, unrecorded);
+  return find_kernels(model, target_.kernels, engine);
 }
 
 void Job::require_support() const {

@@ -36,6 +36,10 @@ class Job {
   /// Runs the phases that have not run yet, up to and with `last`.
   void advance_to(Phase last);
 
+  /// Each also changes the plan's settings.
+  void set_samples(size_t samples);
+  void set_recovery(const Recovery& recovery);
+
   /// Throws the first reason why the target cannot run the model as it stands.
   void require_support() const;
 
@@ -53,6 +57,8 @@ class Job {
 
   // After the quantize phase:
   const Placement& placement() const { return *placement_; }
+  /// The kernels of a rescaled copy of the model.
+  std::vector<Kernel> kernels_of(const Model& model) const;
   /// The precisions that the user set, in the plan or by skipping.
   const Requests& requests() const { return requests_; }
 

@@ -21,22 +21,6 @@ std::vector<Layer> profile_layers(const Runtime& runtime, const Artifact& artifa
   return session->layer_times(warmup_runs);
 }
 
-std::vector<std::string> kernels_not_in_integers(const Placement& placement,
-                                                 const std::vector<Layer>& layers) {
-  std::set<std::string> in_integers;
-  for (const Layer& layer : layers) {
-    // The runtime adds a suffix each time it rewrites a node.
-    const size_t end = std::min(layer.name.find("_token_"), layer.name.find("/MatMulAddFusion"));
-    if (layer.integer) in_integers.insert(layer.name.substr(0, end));
-  }
-  std::vector<std::string> ids;
-  for (const Kernel& kernel : placement.kernels()) {
-    if (kernel.is_int8() && kernel.role == Role::weighted && !in_integers.contains(kernel.id()))
-      ids.push_back(kernel.id());
-  }
-  return ids;
-}
-
 Json to_json(const Latency& latency) {
   return {{"latency_ms", {{"mean", latency.mean_ms}, {"median", latency.median_ms}, {"p99", latency.p99_ms}}},
           {"throughput_qps", latency.throughput_qps},

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "quant/placement.h"
+
 #include "runtime/timing.h"
 
 namespace planish {
@@ -9,10 +9,6 @@ namespace planish {
 /// The time of each kernel that the runtime really runs, from a session of its own.
 std::vector<Layer> profile_layers(const Runtime& runtime, const Artifact& artifact, const Feed& feed,
                                   int threads, double seconds, Progress& progress);
-
-/// The ids of the weighted INT8 kernels for which the runtime ran no integer layer.
-std::vector<std::string> kernels_not_in_integers(const Placement& placement,
-                                                 const std::vector<Layer>& layers);
 
 /// The members "latency_ms", "throughput_qps" and "runs".
 Json to_json(const Latency& latency);

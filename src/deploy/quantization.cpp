@@ -7,7 +7,7 @@
 #include "deploy/build_record.h"
 #include "deploy/summaries.h"
 #include "graph/io.h"
-#include "quant/calibrate.h"
+
 #include "quant/qdq.h"
 
 namespace planish {
@@ -19,20 +19,37 @@ std::unique_ptr<Dataset> open_calibration_data(const Job& job, DataOptions optio
   return open_dataset(options, job.original().signature());
 }
 
-Quantized quantize_job(Job& job, const Dataset& data, bool cache, Progress& progress) {
+Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric, bool cache,
+                     Progress& progress)
+    : progress_(progress),
+      referee_(job.target().runtime(), job.model(), data, metric),
+      workshop_{.runtime = onnxruntime(),
+                .model = job.model(),
+                .find_kernels = [&job](const Model& model) { return job.kernels_of(model); },
+                .data = data,
+                .scheme = job.settings().scheme,
+                .arithmetic = job.target().description.arithmetic,
+                .cache = cache ? std::optional(cache_folder()) : std::nullopt,
+                .loss =
+                    [this](const Model& model, const std::vector<size_t>& feeds) {
+                      progress_.begin("Checking on other samples", feeds.size());
+                      return referee_.assess(model, progress_, feeds).loss;
+                    }} {
   job.advance_to(Phase::quantize);
   if (!job.verify(data.feed(0)).skipped.empty()) job.require_support();
-  const Placement& placement = job.placement();
-  const Calibration calibration =
-      calibrate(onnxruntime(), job.model(), placement.tensors_to_calibrate(), data,
-                cache ? std::optional(cache_folder()) : std::nullopt, progress);
-  progress.begin("Quantizing");
-  const Arithmetic& arithmetic = job.target().description.arithmetic;
-  const Parameters parameters =
-      choose_parameters(placement, calibration.statistics, job.settings().scheme, arithmetic);
-  Model model = insert_qdq(placement, parameters, arithmetic);
-  if (!parameters.weights.empty()) record_build(model, job);
-  return {std::move(model), calibration.cached};
+}
+
+Recipe Quantizer::make(const Requests& requests, const Recovery& recovery) {
+  return make_recipe(workshop_, requests, recovery, progress_);
+}
+
+Model Quantizer::build(const Recipe& recipe) const {
+  return insert_qdq(recipe.placement, recipe.parameters, workshop_.arithmetic);
+}
+
+Model Quantizer::build(const Recipe& recipe, const Requests& requests) const {
+  return insert_qdq(Placement(*recipe.model, recipe.placement.kernels(), requests), recipe.parameters,
+                    workshop_.arithmetic);
 }
 
 Json quantize(const QuantizeOptions& options, const Path& output, Progress& progress) {
@@ -41,13 +58,21 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
   refuse_to_overwrite(output, job.inputs());
   refuse_to_overwrite(output, data->files());
   require_writable(output);
-  const Quantized quantized = quantize_job(job, *data, options.cache, progress);
+  Quantizer quantizer(job, *data, {}, options.cache, progress);
+  const Recipe recipe = quantizer.make(job.requests(), job.settings().recovery);
+  Model model = quantizer.build(recipe);
+  if (!recipe.parameters.weights.empty()) record_build(model, job);
   progress.begin("Writing");
-  const auto files = save_model(quantized.model, output);
-  return {{"output", output.string()},       {"target", job.plan().target},
-          {"settings", job.plan().settings}, {"samples", count_samples(*data)},
-          {"cached", quantized.cached},      {"layers", count_layers(job.placement())},
-          {"size_bytes", total_size(files)}, {"float_size_bytes", total_size(job.original().files)},
+  const auto files = save_model(model, output);
+  return {{"output", output.string()},
+          {"target", job.plan().target},
+          {"settings", job.plan().settings},
+          {"samples", count_samples(*data)},
+          {"cached", recipe.cached},
+          {"recovery", to_string(recipe.recovery)},
+          {"layers", count_layers(job.placement())},
+          {"size_bytes", total_size(files)},
+          {"float_size_bytes", total_size(job.original().files)},
           {"notes", job.plan().notes}};
 }
 

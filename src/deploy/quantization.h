@@ -1,18 +1,32 @@
 #pragma once
 
 #include "deploy/commands.h"
+#include "deploy/referee.h"
+#include "recovery/recovery.h"
 
 namespace planish {
 
 /// The samples that the job's settings draw for calibration.
 std::unique_ptr<Dataset> open_calibration_data(const Job& job, DataOptions options);
 
-struct Quantized {
-  Model model;
-  bool cached = false;
-};
+/// Makes quantized builds of one job's model from one set of calibration samples, which both outlive it.
+class Quantizer {
+ public:
+  /// Plans the job to its end, and checks the float model against the original.
+  Quantizer(Job& job, const Dataset& data, const MetricOptions& metric, bool cache, Progress& progress);
 
-/// Plans the job to its end, checks the float model against the original, calibrates and inserts Q/DQ.
-Quantized quantize_job(Job& job, const Dataset& data, bool cache, Progress& progress);
+  Recipe make(const Requests& requests, const Recovery& recovery);
+
+  /// The model with Q/DQ.
+  Model build(const Recipe& recipe) const;
+  /// The same with the recipe's numbers in other precisions, all of whose INT8 layers are INT8 in the recipe
+  /// too.
+  Model build(const Recipe& recipe, const Requests& requests) const;
+
+ private:
+  Progress& progress_;
+  Referee referee_;
+  Workshop workshop_;
+};
 
 }  // namespace planish

@@ -47,6 +47,8 @@ BuildSettings parse_settings(const Settings& settings) {
       weights.symmetric = is_first(key, text, "symmetric", "asymmetric");
     } else if (key == "granularity") {
       weights.per_channel = is_first(key, text, "per-channel", "per-tensor");
+    } else if (key == "recovery") {
+      read.recovery = parse_recovery(text);
     } else if (key == "samples") {
       read.samples = number<size_t>(key, text, 1, 100'000'000);
     } else if (key == "seed") {
@@ -68,6 +70,7 @@ Settings to_settings(const BuildSettings& settings) {
           {"activations", activations.symmetric ? "symmetric" : "asymmetric"},
           {"weights", weights.symmetric ? "symmetric" : "asymmetric"},
           {"granularity", weights.per_channel ? "per-channel" : "per-tensor"},
+          {"recovery", to_string(settings.recovery)},
           {"samples", fmt::to_string(settings.samples)},
           {"seed", fmt::to_string(settings.seed)}};
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quant/parameters.h"
+#include "recovery/recovery.h"
 #include "runtime/processor.h"
 
 namespace planish {
@@ -11,6 +11,7 @@ struct BuildSettings {
   /// As parse_shapes reads it.
   std::string shape;
   Scheme scheme;
+  Recovery recovery = parse_recovery("auto");
   /// How many samples calibration draws, and by which seed.
   size_t samples = 128;
   uint64_t seed = 0;

@@ -1,0 +1,59 @@
+#include "deploy/referee.h"
+
+#include "base/parallel.h"
+#include "deploy/evaluation.h"
+#include "graph/io.h"
+
+namespace planish {
+
+Referee::Referee(const Runtime& runtime, const Model& reference, const Dataset& data, MetricOptions metric)
+    : runtime_(runtime), reference_(reference), data_(data), options_(std::move(metric)) {}
+
+Outputs Referee::reference_outputs(size_t index, const Feed& feed) {
+  constexpr size_t most_kept_bytes = size_t{256} << 20;
+  std::unique_lock lock(mutex_);
+  if (const auto known = kept_.find(index); known != kept_.end()) return known->second;
+  if (!session_) session_ = runtime_.load(to_image(reference_), {.threads = 1});
+  const auto session = session_;
+  lock.unlock();
+
+  Outputs outputs = run_sample(*session, data_, index, feed);
+  Outputs copies;
+  size_t bytes = 0;
+  // An output holds on to its session's memory, and a copy does not.
+  for (const Tensor& output : outputs) {
+    Tensor& copy =
+        copies.emplace_back(output.bytes().empty() ? output : Tensor::empty(output.dtype(), output.shape()));
+    std::ranges::copy(output.bytes(), copy.mutable_bytes().begin());
+    bytes += output.bytes().size();
+  }
+  lock.lock();
+  if (kept_bytes_ + bytes <= most_kept_bytes) {
+    kept_bytes_ += bytes;
+    kept_[index] = std::move(copies);
+  }
+  return outputs;
+}
+
+Assessment Referee::assess(Session* build, Progress& progress, const std::vector<size_t>& feeds) {
+  if (!metric_)
+    metric_ = choose_metric(options_, reference_.signature(), data_, reference_outputs(0, data_.feed(0)));
+  const auto tally = metric_(data_);
+  parallel_for(feeds.empty() ? data_.size() : feeds.size(), [&](size_t position, size_t /*worker*/) {
+    const size_t index = feeds.empty() ? position : feeds[position];
+    const Feed feed = data_.feed(index);
+    const Outputs reference = reference_outputs(index, feed);
+    tally->add(index, build ? run_sample(*build, data_, index, feed) : reference, &reference);
+    progress.advance();
+  });
+  session_.reset();
+  return tally->assess();
+}
+
+Assessment Referee::assess(const Model& build, Progress& progress, const std::vector<size_t>& feeds) {
+  return assess(runtime_.load(to_image(build), {.threads = 1}).get(), progress, feeds);
+}
+
+Assessment Referee::assess_reference(Progress& progress) { return assess(nullptr, progress, {}); }
+
+}  // namespace planish

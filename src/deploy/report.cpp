@@ -1,0 +1,120 @@
+#include "deploy/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/installation.h"
+#include "base/parallel.h"
+#include "deploy/profiling.h"
+#include "deploy/summaries.h"
+#include "graph/io.h"
+
+namespace planish {
+namespace {
+
+Json candidates_json(const Job& job, const SearchResult& search, const Delivery& delivery) {
+  Json list = Json::array();
+  for (const Build& build : search.candidates) {
+    const Placement placement(job.model(), job.placement().kernels(), build.requests);
+    list.push_back({{"name", build.name},
+                    {"int8_layers", build.quantized ? placement.int8_layers().size() : 0},
+                    {"recovery", to_string(build.recovery)},
+                    {"speedup", build.speedup},
+                    {"estimated_drop", to_json(build.assessment)["estimated_drop"]},
+                    {"within_budget", build.within_budget},
+                    {"delivered", &build == delivery.build}});
+    if (const auto why = delivery.rejected.find(build.name); why != delivery.rejected.end())
+      list.back()["rejected"] = why->second;
+  }
+  return list;
+}
+
+Json layers_json(const Units& units, const SearchResult& search, const Delivery& delivery,
+                 const std::vector<Layer>& float_profile) {
+  const std::vector<double> before = units.times(float_profile);
+  const std::vector<double> after = units.times(delivery.profile);
+  std::map<std::string, size_t> unit_numbers;
+  for (size_t unit = 0; unit < units.size(); ++unit) unit_numbers[units.layer(unit).id()] = unit;
+
+  Json list = Json::array();
+  for (const Kernel& kernel : delivery.placement.kernels()) {
+    if (kernel.role != Role::weighted && kernel.role != Role::floating) continue;
+    Json layer{{"id", kernel.id()},
+               {"op", kernel.node->op},
+               {"group", kernel.node->group ? kernel.node->group->name : ""},
+               {"precision", to_string(kernel.precision)},
+               {"reason", kernel.reason}};
+    if (const auto unit = unit_numbers.find(kernel.id()); unit != unit_numbers.end()) {
+      layer.update({{"float_ms", before[unit->second]}, {"delivered_ms", after[unit->second]}});
+      if (search.tradeoffs && search.tradeoffs->units[unit->second].starts_in_int8) {
+        const Tradeoffs::Unit& measured = search.tradeoffs->units[unit->second];
+        layer.update({{"int8_ms", measured.int8_ms}, {"sensitivity", measured.sensitivity}});
+      }
+    }
+    if (const auto ratio = delivery.build->layer_snr_db.find(kernel.id());
+        ratio != delivery.build->layer_snr_db.end())
+      layer["snr_db"] = ratio->second;
+    if (const auto check = delivery.checks.find(kernel.id()); check != delivery.checks.end()) {
+      layer["ran_in_integers"] = check->second.ran_in_integers;
+      if (check->second.steps_from_simulation)
+        layer["steps_from_simulation"] = *check->second.steps_from_simulation;
+    }
+    list.push_back(std::move(layer));
+  }
+  return list;
+}
+
+}  // namespace
+
+Json make_report(const DeployOptions& options, const Bench& bench, const SampleParts& samples,
+                 const Units& units, const SearchResult& search, const Delivery& delivery,
+                 Progress& progress) {
+  const Job& job = bench.job;
+  const Runtime& runtime = job.target().runtime();
+  const Path& calibration_source = options.quantize.calibration.source;
+  Json report{{"format", "planish-report"},
+              {"version", 1},
+              {"planish", version()},
+              {"command", options.command},
+              {"model", options.quantize.job.model.string()},
+              {"target", job.plan().target},
+              {"settings", job.plan().settings},
+              {"device",
+               {{"processor", processor_name()},
+                {"family", to_string(this_processor())},
+                {"threads", options.threads == 0 ? worker_count() : options.threads},
+                {"runtime", fmt::format("{} {}", runtime.name(), runtime.version())}}},
+              {"verdict",
+               {{"quantized", delivery.build->quantized},
+                {"build", delivery.build->name},
+                {"text", delivery.verdict},
+                {"timed_out", search.timed_out}}},
+              {"budget", {{"metric", delivery.held_out.metric}, {"max_drop", options.max_drop}}},
+              {"samples",
+               {{"data", calibration_source.string()},
+                {"calibration", count_samples(*samples.calibration)},
+                {"search", count_samples(*samples.search)},
+                {"held_out", count_samples(*samples.held_out)},
+                {"disjoint", samples.disjoint}}},
+              {"held_out", to_json(delivery.held_out)},
+              {"evaluation", to_json(delivery.evaluation.value_or(delivery.held_out))},
+              {"float", to_json(search.candidates[0].latency)},
+              {"delivered", to_json(delivery.build->latency)},
+              {"speedup", delivery.build->speedup},
+              {"candidates", candidates_json(job, search, delivery)},
+              {"layers", count_layers(delivery.placement)},
+              {"notes", job.plan().notes}};
+  report["evaluation"]["data"] = (delivery.evaluation ? options.evaluation : calibration_source).string();
+  report["evaluation"]["held_out"] = delivery.evaluation || samples.disjoint;
+  report["float"]["size_bytes"] = total_size(job.original().files);
+  report["delivered"]["layers"] = to_json(delivery.profile);
+  report["layers"]["each"] =
+      layers_json(units, search, delivery,
+                  profile_layers(runtime, to_image(job.model()), bench.feed, bench.threads, 1, progress));
+  report["layers"]["not_run_in_integers"] = Json::array();
+  for (const auto& [id, check] : delivery.checks) {
+    if (!check.ran_in_integers) report["layers"]["not_run_in_integers"].push_back(id);
+  }
+  return report;
+}
+
+}  // namespace planish

@@ -1,0 +1,209 @@
+#include "deploy/search.h"
+
+#include <cmath>
+#include <ranges>
+
+#include "base/error.h"
+#include "graph/io.h"
+
+namespace planish {
+namespace {
+
+// Timings that differ by less than this are alike.
+constexpr double least_gain = 1.03;
+constexpr int most_rebuilds = 3;
+
+class Search {
+ public:
+  Search(const Bench& bench, const Units& units, const SearchLimits& limits, Progress& progress)
+      : bench_(bench), job_(bench.job), units_(units), limits_(limits), progress_(progress) {}
+
+  SearchResult run() && {
+    const Assessment exact = bench_.referee.assess_reference(progress_);
+    result_.candidates.push_back(
+        {.name = "float, as given", .model = job_.original(), .assessment = exact, .within_budget = true});
+    result_.candidates.push_back(
+        {.name = "float, simplified", .model = job_.model(), .assessment = exact, .within_budget = true});
+    try {
+      const Progress::Deadline deadline(progress_, limits_.end);
+      if (!job_.placement().int8_layers().empty()) explore();
+    } catch (const OutOfTime&) {
+      result_.timed_out = true;
+    }
+    rank();
+    return std::move(result_);
+  }
+
+ private:
+  // Simple builds come first, so that there is something to deliver at any time limit.
+  void explore() {
+    const Recovery& wanted = job_.settings().recovery;
+    if (wanted.automatic) confirm("INT8", bench_.quantizer.make(job_.requests(), {}), job_.requests());
+    const Recipe full = bench_.quantizer.make(job_.requests(), wanted);
+    if (!wanted.automatic || !full.recovery.methods.empty()) {
+      confirm(full.recovery.methods.empty() ? "INT8" : "INT8 with recovery", full, job_.requests());
+    }
+    if (wanted.automatic) try_without_added_operators(full);
+    result_.tradeoffs = measure_tradeoffs(bench_, units_, full, progress_);
+    climb(full, make_ladder(*result_.tradeoffs));
+  }
+
+  // Scales that no weights can take up cost time, which a looser budget need not pay.
+  void try_without_added_operators(const Recipe& full) {
+    const Build& plain = result_.candidates[2];
+    const Build& recovered = result_.candidates.back();
+    Recovery fewer = full.recovery;
+    if (fewer.methods.erase(Method::equalize) + fewer.methods.erase(Method::smooth) == 0 ||
+        fewer.methods.empty())
+      return;
+    // Fitting the layers seldom removes more than this share of the drop.
+    constexpr double hope = 6;
+    if (plain.within_budget || !recovered.within_budget ||
+        plain.speedup < recovered.speedup * least_gain * least_gain ||
+        plain.assessment.estimated_drop.high > hope * limits_.max_drop) {
+      return;
+    }
+    confirm("INT8 with recovery, no rescaling", bench_.quantizer.make(job_.requests(), fewer),
+            job_.requests());
+  }
+
+  // Each rung is first judged with the numbers of `full`, which is quick. The chosen one is then built in its
+  // own right, and how much that changed corrects the judgement of the others.
+  void climb(const Recipe& full, const std::vector<Choice>& ladder) {
+    std::map<size_t, double> screened;
+    const auto screen = [&](size_t rung) {
+      const auto [entry, is_new] = screened.try_emplace(rung);
+      if (is_new)
+        entry->second = judge(bench_.quantizer.build(full, requests_at(ladder[rung]))).estimated_drop.high;
+      return entry->second;
+    };
+    double correction = 1;
+    size_t first = 0;
+    size_t end = ladder.size();
+    for (int rebuild = 0; rebuild < most_rebuilds; ++rebuild) {
+      while (first < end && !promises_more(ladder[end - 1])) --end;
+      if (first == end) return;
+      const auto fails = [&](size_t rung) { return screen(rung) * correction > limits_.max_drop; };
+      const auto rungs = std::views::iota(first, end);
+      const size_t rung =
+          fails(first) ? first + (std::ranges::partition_point(rungs, fails) - rungs.begin()) : first;
+      if (rung == end && rebuild > 0) return;
+      // Fitting the layers again may yet bring the last rung in.
+      const size_t tried = std::min(rung, end - 1);
+      const Requests requests = requests_at(ladder[tried], tried == 0);
+      if (requests.size() == job_.requests().size()) {
+        first = tried + 1;
+        continue;
+      }
+      const auto in_float = requests.size() - job_.requests().size();
+      const Build& built = confirm(fmt::format("INT8, {} layers back in float", in_float),
+                                   bench_.quantizer.make(requests, full.recovery), requests);
+      correction = built.assessment.estimated_drop.high / std::max(screen(tried), 1e-12);
+      if (built.within_budget) {
+        end = tried;
+        best_predicted_ms_ = predicted_ms(*result_.tradeoffs, ladder[tried]);
+      } else {
+        first = tried + 1;
+      }
+    }
+  }
+
+  // Whether a choice is predicted to beat all that is confirmed.
+  bool promises_more(const Choice& choice) const {
+    double best = std::min(best_predicted_ms_, predicted_ms(*result_.tradeoffs, Choice(choice.size())));
+    Choice all;
+    for (const Tradeoffs::Unit& unit : result_.tradeoffs->units) all.push_back(unit.starts_in_int8);
+    for (const Build& candidate : result_.candidates) {
+      if (candidate.quantized && candidate.within_budget &&
+          candidate.requests.size() == job_.requests().size()) {
+        best = std::min(best, predicted_ms(*result_.tradeoffs, all));
+      }
+    }
+    return predicted_ms(*result_.tradeoffs, choice) * least_gain < best;
+  }
+
+  Requests requests_at(const Choice& choice, bool fastest = false) const {
+    Requests requests = requests_for(job_, units_, choice);
+    const Choice for_speed = fastest ? choice : cheapest_choice(*result_.tradeoffs, 0);
+    for (size_t unit = 0; unit < units_.size(); ++unit) {
+      const auto request = requests.find(units_.layer(unit).id());
+      if (request == requests.end() || !request->second.reason.empty()) continue;
+      request->second.reason = for_speed[unit]
+                                   ? "in INT8 it costs too much accuracy for the time that it saves"
+                                   : "it is no faster in INT8, with its conversions";
+    }
+    return requests;
+  }
+
+  Assessment judge(const Model& model) {
+    progress_.begin("Judging a candidate", bench_.referee.data().size());
+    return bench_.referee.assess(model, progress_);
+  }
+
+  const Build& confirm(std::string name, const Recipe& recipe, const Requests& requests) {
+    Build candidate{std::move(name),    bench_.quantizer.build(recipe), true, requests, recipe.recovery,
+                    recipe.layer_snr_db};
+    candidate.assessment = judge(candidate.model);
+    candidate.within_budget = candidate.assessment.estimated_drop.high <= limits_.max_drop;
+    time({&candidate}, 0.5);
+    return result_.candidates.emplace_back(std::move(candidate));
+  }
+
+  // Times the candidates in turn with the model as it was given.
+  void time(std::vector<Build*> candidates, double seconds) {
+    candidates.insert(candidates.begin(), &result_.candidates.front());
+    std::vector<std::unique_ptr<Session>> owners;
+    std::vector<Session*> sessions;
+    for (const Build* candidate : candidates) {
+      sessions.push_back(owners
+                             .emplace_back(job_.target().runtime().load(to_image(candidate->model),
+                                                                        {.threads = bench_.threads}))
+                             .get());
+    }
+    const auto latencies = time_sessions(sessions, bench_.feed,
+                                         {.seconds = seconds, .min_runs = seconds < 1 ? 5U : 15U}, progress_);
+    for (size_t index = 0; index < candidates.size(); ++index) {
+      candidates[index]->latency = latencies[index];
+      candidates[index]->speedup = latencies[0].median_ms / latencies[index].median_ms;
+    }
+  }
+
+  void rank() {
+    auto& all = result_.candidates;
+    std::vector<Build*> finalists;
+    for (Build& candidate : all | std::views::drop(1)) {
+      if (candidate.within_budget) finalists.push_back(&candidate);
+    }
+    time(finalists, std::clamp(100 * all[0].latency.median_ms / 1000, 1.0, 2.0));
+    const size_t best_float = all[1].speedup * least_gain < 1 ? 0 : 1;
+    std::erase_if(finalists, [&](const Build* candidate) {
+      return !candidate->quantized || candidate->speedup < std::max(1.0, all[1].speedup) * least_gain;
+    });
+    // Of those that are as fast as the fastest, the most accurate.
+    while (!finalists.empty()) {
+      const double fastest = std::ranges::max(finalists, {}, &Build::speedup)->speedup;
+      const auto best = std::ranges::min_element(finalists, {}, [&](const Build* candidate) {
+        return candidate->speedup * least_gain < fastest ? INFINITY : candidate->assessment.loss;
+      });
+      result_.ranking.push_back(*best - all.data());
+      finalists.erase(best);
+    }
+    result_.ranking.push_back(best_float);
+  }
+
+  const Bench& bench_;
+  const Job& job_;
+  const Units& units_;
+  const SearchLimits& limits_;
+  Progress& progress_;
+  SearchResult result_;
+  double best_predicted_ms_ = INFINITY;
+};
+
+}  // namespace
+
+SearchResult search(const Bench& bench, const Units& units, const SearchLimits& limits, Progress& progress) {
+  return Search(bench, units, limits, progress).run();
+}
+
+}  // namespace planish

@@ -1,0 +1,126 @@
+#include "deploy/tradeoffs.h"
+
+#include <numeric>
+
+#include "base/cache.h"
+#include "deploy/profiling.h"
+#include "graph/fingerprint.h"
+#include "graph/io.h"
+#include "quant/observe.h"
+
+namespace planish {
+namespace {
+
+std::vector<double> unit_times(const Bench& bench, const Units& units, const Model& model,
+                               Progress& progress) {
+  return units.times(
+      profile_layers(bench.job.target().runtime(), to_image(model), bench.feed, bench.threads, 1, progress));
+}
+
+// Times one build in which every other unit is INT8. What it takes beyond its units is spent on conversions.
+void measure_conversions(const Bench& bench, const Units& units, const Recipe& recipe, Tradeoffs& tradeoffs,
+                         Progress& progress) {
+  const auto crossings = units.crossings();
+  Values tensors;
+  for (const Units::Crossing& crossing : crossings) tensors.push_back(crossing.tensor);
+  const auto sizes = element_counts(onnxruntime(), bench.job.model(), tensors, bench.referee.data());
+
+  Choice alternating(units.size());
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    alternating[unit] =
+        tradeoffs.units[unit].starts_in_int8 && (!tradeoffs.units[unit].free || unit % 2 == 0);
+  }
+  double elements = 0;
+  for (size_t index = 0; index < crossings.size(); ++index) {
+    if (alternating[crossings[index].from] != alternating[crossings[index].to])
+      elements += static_cast<double>(sizes[index]);
+  }
+  if (elements == 0) return;
+  const Model build = bench.quantizer.build(recipe, requests_for(bench.job, units, alternating));
+  const std::vector<double> times = unit_times(bench, units, build, progress);
+  const double rate =
+      std::max(0.0, std::reduce(times.begin(), times.end()) - predicted_ms(tradeoffs, alternating)) /
+      elements;
+  for (size_t index = 0; index < crossings.size(); ++index) {
+    tradeoffs.conversions.push_back(
+        {crossings[index].from, crossings[index].to, rate * static_cast<double>(sizes[index])});
+  }
+}
+
+// So many that all units together take about a minute of one processor's time, spread over the data.
+std::vector<size_t> sensitivity_feeds(const Bench& bench, const Tradeoffs& tradeoffs) {
+  const double pass_ms =
+      predicted_ms(tradeoffs, Choice(tradeoffs.units.size())) * static_cast<double>(tradeoffs.units.size());
+  // Powers of two, so that noise in the times seldom changes the number.
+  const size_t affordable =
+      std::bit_floor(static_cast<size_t>(std::clamp(30'000 / (pass_ms + 1e-9), 2.0, 16.0)));
+  const size_t available = bench.referee.data().size();
+  std::vector<size_t> feeds(std::min(affordable, available));
+  for (size_t index = 0; index < feeds.size(); ++index) feeds[index] = index * available / feeds.size();
+  return feeds;
+}
+
+void measure_sensitivities(const Bench& bench, const Units& units, const Recipe& recipe, Tradeoffs& tradeoffs,
+                           Progress& progress) {
+  const std::vector<size_t> feeds = sensitivity_feeds(bench, tradeoffs);
+  std::optional<CacheEntry> cache;
+  std::string known;
+  if (bench.cache) {
+    Hasher key;
+    key.add(Fingerprints(bench.quantizer.build(recipe)).of_model()).add(bench.referee.fingerprint());
+    for (const Tradeoffs::Unit& unit : tradeoffs.units) key.add(int64_t{unit.free});
+    known = cache.emplace(*bench.cache, "sensitivities", 1, key.digest()).read();
+  }
+  std::string measured;
+  std::string_view remembered = known;
+  progress.begin("Measuring sensitivity", units.size() * feeds.size());
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    double& sensitivity = tradeoffs.units[unit].sensitivity;
+    if (!remembered.empty() || !tradeoffs.units[unit].starts_in_int8) {
+      sensitivity = remembered.empty() ? 0 : take<double>(remembered);
+      progress.advance(feeds.size());
+    } else {
+      Requests alone;
+      for (size_t other = 0; other < units.size(); ++other) {
+        alone[units.layer(other).id()] = {other == unit ? Precision::int8 : Precision::floating};
+      }
+      sensitivity = bench.referee.assess(bench.quantizer.build(recipe, alone), progress, feeds).loss;
+    }
+    put(measured, sensitivity);
+    try {
+      if (cache && measured.size() > known.size()) cache->write(measured);
+    } catch (const Error&) {
+      cache.reset();
+    }
+  }
+}
+
+}  // namespace
+
+Requests requests_for(const Job& job, const Units& units, const Choice& choice) {
+  Requests requests = job.requests();
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    if (!choice[unit] && units.layer(unit).is_int8())
+      requests.try_emplace(units.layer(unit).id(), Precision::floating, "");
+  }
+  return requests;
+}
+
+Tradeoffs measure_tradeoffs(const Bench& bench, const Units& units, const Recipe& recipe,
+                            Progress& progress) {
+  const std::vector<double> in_float = unit_times(bench, units, bench.job.model(), progress);
+  const std::vector<double> in_int8 = unit_times(bench, units, bench.quantizer.build(recipe), progress);
+  Tradeoffs tradeoffs;
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    const Kernel& layer = units.layer(unit);
+    tradeoffs.units.push_back({.float_ms = in_float[unit],
+                               .int8_ms = in_int8[unit],
+                               .free = layer.is_int8() && !bench.job.requests().contains(layer.id()),
+                               .starts_in_int8 = layer.is_int8()});
+  }
+  measure_conversions(bench, units, recipe, tradeoffs, progress);
+  measure_sensitivities(bench, units, recipe, tradeoffs, progress);
+  return tradeoffs;
+}
+
+}  // namespace planish

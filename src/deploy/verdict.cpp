@@ -1,0 +1,89 @@
+#include "deploy/verdict.h"
+
+#include "deploy/profiling.h"
+#include "graph/io.h"
+
+namespace planish {
+namespace {
+
+std::string why_float(const Job& job, const SearchResult& search,
+                      const std::map<std::string, std::string>& rejected, double max_drop) {
+  if (job.placement().int8_layers().empty())
+    return "none of its layers is planned in INT8; the plan gives the reasons";
+  if (!rejected.empty())
+    return fmt::format("the build '{}' {}", rejected.begin()->first, rejected.begin()->second);
+  const Build* accurate = nullptr;
+  const Build* fast = nullptr;
+  for (const Build& build : search.candidates) {
+    if (!build.quantized) continue;
+    if (build.within_budget && (!fast || build.speedup > fast->speedup)) fast = &build;
+    if (!accurate || build.assessment.estimated_drop.high < accurate->assessment.estimated_drop.high)
+      accurate = &build;
+  }
+  if (!accurate) return "the time limit came before any INT8 build was confirmed";
+  const std::string_view in_time = search.timed_out ? " within the time limit" : "";
+  if (fast)
+    return fmt::format("no INT8 build that keeps the budget was faster{}; the best ran at {:.2f}x", in_time,
+                       fast->speedup);
+  return fmt::format(
+      "no faster INT8 build kept the budget of {:g} points{}; the nearest may lose {:.2f} and ran at {:.2f}x",
+      max_drop, in_time, accurate->assessment.estimated_drop.high, accurate->speedup);
+}
+
+// Empty if there is nothing against it.
+std::string objection(const Delivery& delivery, double max_drop) {
+  if (!delivery.build->quantized) return "";
+  if (const double drop = delivery.held_out.estimated_drop.value; !(drop <= max_drop)) {
+    return fmt::format("lost an estimated {:.2f} points on the held-out samples", drop);
+  }
+  for (const auto& [id, check] : delivery.checks) {
+    if (check.is_wrong())
+      return fmt::format("was {:.0f} steps from its simulation in layer '{}'", *check.steps_from_simulation,
+                         id);
+  }
+  return "";
+}
+
+}  // namespace
+
+Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee& held_out, double max_drop,
+                         Progress& progress) {
+  const Job& job = bench.job;
+  const Runtime& runtime = job.target().runtime();
+  std::map<std::string, std::string> rejected;
+  for (size_t rank = 0;; ++rank) {
+    const Build& build = search.candidates[search.ranking.at(rank)];
+    Requests requests = build.requests;
+    if (!build.quantized) {
+      requests = job.requests();
+      std::erase_if(requests,
+                    [](const auto& request) { return request.second.precision == Precision::int8; });
+      for (const Kernel* layer : job.placement().int8_layers())
+        requests[layer->id()] = {Precision::floating, "no INT8 build was both faster and within the budget"};
+    }
+    Delivery delivery{&build, Placement(job.model(), job.placement().kernels(), requests)};
+    progress.begin("Judging on held-out samples", held_out.data().size());
+    delivery.held_out = held_out.assess(build.model, progress);
+    delivery.profile = profile_layers(runtime, to_image(build.model), bench.feed, bench.threads, 1, progress);
+    if (build.quantized)
+      delivery.checks = check_layers(runtime, delivery.placement, build.model, delivery.profile,
+                                     held_out.data().feed(0), progress);
+    if (std::string against = objection(delivery, max_drop); !against.empty()) {
+      rejected[build.name] = std::move(against);
+      continue;
+    }
+    delivery.verdict =
+        !build.quantized
+            ? fmt::format("Delivered the float build: {}.", why_float(job, search, rejected, max_drop))
+            : fmt::format(
+                  "Delivered '{}', {:.2f}x as fast as float{}, with an estimated drop of {:.2f} points "
+                  "against a budget of {:g}.",
+                  build.name, build.speedup,
+                  search.timed_out ? " and the best confirmed within the time limit" : "",
+                  delivery.held_out.estimated_drop.value, max_drop);
+    delivery.rejected = std::move(rejected);
+    return delivery;
+  }
+}
+
+}  // namespace planish

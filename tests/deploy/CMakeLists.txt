@@ -1,0 +1,1 @@
+planish_test(deploy test_support planish::deploy)
