@@ -1,6 +1,6 @@
 #include "graph/opset.h"
 
-#include <onnx/shape_inference/implementation.h>
+#include <span>
 
 #include "base/error.h"
 #include "graph/proto.h"
@@ -24,6 +24,7 @@ int64_t ir_version_for(int64_t opset) {
 void refuse_silent_changes(const Model& model, const Node& node) {
   const auto refuse = [&](std::string_view why) { fail("{} node '{}' {}", node.op, node.name, why); };
   if (node.domain.empty() && !operator_version(model, node)) refuse("is not part of the model's opset");
+  if (node.is("Scan") && model.opset() < 9) refuse("loses its batch axis in opset 9");
   if (node.is("Hardmax") && model.opset() < 13) {
     const int64_t axis = node.get<int64_t>("axis", 1);
     if (axis != -1 && node.inputs[0]->rank() != axis + 1) refuse("changes its meaning in opset 13");
@@ -46,42 +47,97 @@ void keep_old_resize_rule(Model& model) {
   }
 }
 
-void convert(onnx::ModelProto& proto, int64_t opset) {
-  onnx::GraphProto interface;
-  *interface.mutable_input() = proto.graph().input();
-  *interface.mutable_output() = proto.graph().output();
-  // Some conversions depend on ranks.
-  onnx::shape_inference::InferShapes(proto);
-  onnx::ModelProto converted = onnx::version_conversion::ConvertVersion(proto, static_cast<int>(opset));
-  onnx::GraphProto& graph = *converted.mutable_graph();
-
-  // The converter's own graph type drops some of what is declared, and may add inputs for new constants.
-  if (!std::ranges::equal(graph.output(), interface.output(), {}, &onnx::ValueInfoProto::name,
-                          &onnx::ValueInfoProto::name)) {
-    fail("the converter renamed an output");
+// A model of these nodes alone. All their results are its outputs, so the converter keeps their names.
+onnx::ModelProto part_of(const onnx::ModelProto& whole, std::span<const Node* const> nodes) {
+  onnx::ModelProto part;
+  part.set_ir_version(whole.ir_version());
+  *part.mutable_opset_import() = whole.opset_import();
+  std::unordered_set<const Value*> declared{nullptr};
+  const auto declare = [&](const Values& values, auto& ports) {
+    for (const Value* value : values) {
+      if (!declared.insert(value).second) continue;
+      onnx::ValueInfoProto& port = *ports.Add();
+      port.set_name(value->name);
+      if (value->type.dtype != DType::undefined) write_type(value->type, *port.mutable_type());
+    }
+  };
+  for (const Node* node : nodes) {
+    declare(dependencies(*node), *part.mutable_graph()->mutable_input());
+    declare(node->outputs, *part.mutable_graph()->mutable_output());
   }
-  graph.mutable_input()->Swap(interface.mutable_input());
-  graph.mutable_output()->Swap(interface.mutable_output());
-  graph.mutable_sparse_initializer()->Swap(proto.mutable_graph()->mutable_sparse_initializer());
-  proto.mutable_graph()->Swap(&graph);
-  proto.mutable_opset_import()->Swap(converted.mutable_opset_import());
+  return part;
+}
+
+// The converter numbers the values that it adds from the start in every part.
+void rename_added_values(const onnx::GraphProto& before, onnx::GraphProto& after, Names& names) {
+  std::unordered_map<std::string, std::string> renamed{{"", ""}};
+  for (const auto* ports : {&before.input(), &before.output()}) {
+    for (const auto& port : *ports) renamed[port.name()] = port.name();
+  }
+  const auto rename = [&](std::string& name) {
+    const auto [entry, is_added] = renamed.try_emplace(name);
+    if (is_added) entry->second = names.take_unique(name);
+    name = entry->second;
+  };
+  for (auto& initializer : *after.mutable_initializer()) rename(*initializer.mutable_name());
+  for (auto& node : *after.mutable_node()) {
+    std::ranges::for_each(*node.mutable_input(), rename);
+    std::ranges::for_each(*node.mutable_output(), rename);
+  }
+}
+
+// Goes part by part, since the converter's time grows with the square of the nodes that it is given.
+void convert(const Model& model, onnx::ModelProto& proto, int64_t opset) {
+  constexpr size_t part_size = 512;
+  Names names;
+  for (const auto& [name, value] : values_by_name(model)) names.take(name);
+  std::vector<const Node*> nodes;
+  for (const Node& node : model.graph().nodes) nodes.push_back(&node);
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  onnx::GraphProto old;
+  old.mutable_node()->Swap(graph.mutable_node());
+
+  for (size_t first = 0; first < nodes.size(); first += part_size) {
+    const size_t count = std::min(part_size, nodes.size() - first);
+    onnx::ModelProto part = part_of(proto, std::span(nodes).subspan(first, count));
+    for (size_t index = first; index < first + count; ++index)
+      part.mutable_graph()->add_node()->Swap(old.mutable_node(index));
+    onnx::ModelProto converted = onnx::version_conversion::ConvertVersion(part, static_cast<int>(opset));
+    if (!std::ranges::equal(part.graph().output(), converted.graph().output(), {},
+                            &onnx::ValueInfoProto::name, &onnx::ValueInfoProto::name)) {
+      fail("the converter renamed a value");
+    }
+    rename_added_values(part.graph(), *converted.mutable_graph(), names);
+    graph.mutable_initializer()->MergeFrom(converted.graph().initializer());
+    for (auto& node : *converted.mutable_graph()->mutable_node()) graph.add_node()->Swap(&node);
+  }
 }
 
 }  // namespace
 
 Model upgrade_opset(const Model& model, int64_t opset) {
   for (const Node* node : all_nodes(model.graph())) refuse_silent_changes(model, *node);
-  Model upgraded = through_proto(model, [&](onnx::ModelProto& proto) {
+  const auto upgrade_header = [&](Model upgraded) {
+    upgraded.opsets[""] = opset;
+    upgraded.ir_version = std::max(model.ir_version, ir_version_for(opset));
+    return upgraded;
+  };
+  Model upgraded = upgrade_header(model);
+  const auto is_unchanged = [&](const Node* node) {
+    return operator_version(model, *node) == operator_version(upgraded, *node);
+  };
+  if (std::ranges::all_of(all_nodes(model.graph()), is_unchanged)) return upgraded;
+
+  upgraded = upgrade_header(through_proto(model, [&](onnx::ModelProto& proto) {
     try {
-      convert(proto, opset);
+      convert(model, proto, opset);
     } catch (const std::exception& error) {
       // Its assertions start with a source location.
       const std::string_view message = error.what();
       const size_t cause = message.find("failed: ");
       fail("{}", cause == std::string_view::npos ? message : message.substr(cause + 8));
     }
-  });
-  upgraded.ir_version = std::max(model.ir_version, ir_version_for(opset));
+  }));
   if (model.opset() < 11) keep_old_resize_rule(upgraded);
   for (const Node* node : all_nodes(upgraded.graph())) check_node(upgraded, *node);
   return upgraded;

@@ -9,10 +9,10 @@
 namespace planish {
 namespace {
 
-// "#512<S" is the length of the first S rows of a table of 512: the smaller of the two.
+// "#512<S" is the smaller of 512 and S, such as the length of the first S rows of a table of 512.
 constexpr char at_most_mark = '<';
 
-bool is_prefix_of(const Dim& part, const Dim& whole) {
+bool is_capped(const Dim& part, const Dim& whole) {
   return !whole.symbol.empty() && part.symbol.find('*') == std::string::npos &&
          part.symbol.ends_with(at_most_mark + whole.symbol);
 }
@@ -70,14 +70,18 @@ std::optional<Dims> resized(const Node& node) {
   return as_dims(*sizes);
 }
 
-Dim leading_part(const Dim& whole, const std::optional<Term>& end) {
-  if (end && end->is_constant()) return end->factor == std::numeric_limits<int64_t>::max() ? whole : Dim{};
-  const Dim wanted = to_dim(end);
-  if (wanted.same_as(whole)) return whole;
-  if (whole.size <= 0 || wanted.symbol.empty() ||
-      wanted.symbol.find_first_of({'*', at_most_mark}) != std::string::npos)
+Dim smaller_of(int64_t size, const Dim& free) {
+  if (size <= 0 || free.symbol.empty() || free.symbol.find_first_of({'*', at_most_mark}) != std::string::npos)
     return {};
-  return {.symbol = fmt::format("{}{}{}{}", invented_symbol_mark, whole.size, at_most_mark, wanted.symbol)};
+  return {.symbol = fmt::format("{}{}{}{}", invented_symbol_mark, size, at_most_mark, free.symbol)};
+}
+
+Dim part_of(const Dim& whole, const Term& start, const Term& end) {
+  constexpr int64_t open_end = std::numeric_limits<int64_t>::max();
+  if (start == Term{0})
+    return end == Term{open_end} || to_dim(end).same_as(whole) ? whole : smaller_of(whole.size, to_dim(end));
+  const bool is_tail = start.is_constant() && start.factor > -open_end && end == Term{open_end};
+  return is_tail ? smaller_of(-start.factor, whole) : Dim{};
 }
 
 std::optional<Dims> sliced(const Node& node) {
@@ -95,13 +99,13 @@ std::optional<Dims> sliced(const Node& node) {
     int64_t axis = axes ? (*axes)[index] : static_cast<int64_t>(index);
     if (axis < 0) axis += std::ssize(*dims);
     if (axis < 0 || axis >= std::ssize(*dims)) return std::nullopt;
-    const bool is_leading = (*starts)[index] == Term{0} && (*steps)[index] == Term{1};
-    (*dims)[axis] = is_leading ? leading_part((*dims)[axis], (*ends)[index]) : Dim{};
+    const bool is_known = (*starts)[index] && (*ends)[index] && (*steps)[index] == Term{1};
+    (*dims)[axis] = is_known ? part_of((*dims)[axis], *(*starts)[index], *(*ends)[index]) : Dim{};
   }
   return dims;
 }
 
-// A prefix broadcasts against its length only where it is that long, or has one element.
+// Where S and the smaller of 512 and S can be broadcast together at all, the result is S.
 std::optional<Dims> broadcast(const std::optional<Dims>& a, const std::optional<Dims>& b) {
   if (!a || !b) return std::nullopt;
   if (a->size() < b->size()) return broadcast(b, a);
@@ -109,9 +113,9 @@ std::optional<Dims> broadcast(const std::optional<Dims>& a, const std::optional<
   for (size_t index = 0; index < b->size(); ++index) {
     Dim& dim = dims[dims.size() - b->size() + index];
     const Dim& other = (*b)[index];
-    if (dim.size == 1 || is_prefix_of(dim, other)) {
+    if (dim.size == 1 || is_capped(dim, other)) {
       dim = other;
-    } else if (other.size != 1 && !is_prefix_of(other, dim) && !dim.same_as(other)) {
+    } else if (other.size != 1 && !is_capped(other, dim) && !dim.same_as(other)) {
       dim = {};
     }
   }
@@ -125,7 +129,7 @@ std::optional<Dims> by_own_rule(const Node& node) {
   if (node.is("Resize")) return resized(node);
   if (node.is("Slice")) return sliced(node);
   if (!node.input(0) || !node.input(1)) return std::nullopt;
-  if (node.is("Add") || node.is("Sub") || node.is("Mul"))
+  if (node.is("Add") || node.is("Sub") || node.is("Mul") || node.is("Div"))
     return broadcast(node.inputs[0]->type.dims, node.inputs[1]->type.dims);
   const auto target = node.is("Expand") ? operand_elements(node, 1) : std::nullopt;
   return target ? broadcast(node.inputs[0]->type.dims, as_dims(*target)) : std::nullopt;

@@ -106,5 +106,21 @@ TEST(Extract, CutsOutAPartThatRunsAlone) {
   EXPECT_THAT([&] { extract(model, {values.at("a")}, {values.at("y")}); }, fails_with("'x'"));
 }
 
+TEST(Normalize, ConvertsALongGraphInParts) {
+  // Each Squeeze and Unsqueeze gains a constant, whose name must not recur in another part.
+  std::string nodes;
+  for (int index = 0; index < 400; ++index) {
+    nodes += fmt::format(
+        "u{0} = Unsqueeze<axes = [{2}]>(v{0}) s{0} = Squeeze<axes = [{2}]>(u{0}) v{1} = Add(s{0}, v0) ",
+        index, index + 1, index % 2);
+  }
+  const Model old = model_from(fmt::format("g (float[2] v0) => (float[2] v400) {{ {} }}", nodes), 11);
+  const Model converted = normalize(old, 20).model;
+  EXPECT_EQ(converted.opset(), 20);
+  check_model(converted);
+  EXPECT_THAT(run(converted, {Tensor::vector<float>({1, 2})})[0].to_doubles(),
+              testing::ElementsAre(401, 802));
+}
+
 }  // namespace
 }  // namespace planish

@@ -27,6 +27,15 @@ TEST(Shapes, FollowShapesThatTheModelComputes) {
             "[2*N, T, 4]");
 }
 
+TEST(Shapes, FreeSizesOutliveSlicesThatAreBroadcastBack) {
+  constexpr std::string_view text = R"(g (float[N,S] x, float[1,9] Table) => (float[?,?] y)
+      <int64[1] zero = {0}, int64[1] one = {1}, int64[1] last = {-1}, int64[1] open = {9223372036854775807}> {
+      s = Shape<start = 1>(x) head = Slice(Table, zero, s, one) a = Add(x, head)
+      tail = Slice(a, last, open, one) d = Div(a, tail) y = Flatten<axis = 0>(d) })";
+  EXPECT_EQ(shape_of(text, "head"), "[1, #9<S]");
+  EXPECT_EQ(shape_of(text, "y"), "[1, N*S]");
+}
+
 TEST(Shapes, StaleDeclarationsAreNotBelieved) {
   EXPECT_EQ(shape_of("g (float[N,4] x) => (float[1,4] y) <float[1,4] h> { h = Relu(x) y = Abs(h) }", "h"),
             "[N, 4]");
