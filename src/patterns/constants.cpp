@@ -61,6 +61,22 @@ Pattern reshaped_constant() {
       .replace(found_constants);
 }
 
+// Runtimes take a list of one number for a scalar at run time, but refuse to load a Range that stores one.
+Pattern range_operand() {
+  const auto is_listed = [](const Value* operand) { return operand->rank() > 0 && single_number(*operand); };
+  return Pattern("scalar-range-operands", op("Range", {rest()}))
+      .check([=](const Match& match) {
+        return Verdict::accept_if(std::ranges::any_of(match.root().inputs, is_listed));
+      })
+      .replace([=](const Match& match, Rewriter& rewriter) {
+        Values inputs = match.root().inputs;
+        for (const Value*& input : inputs) {
+          if (is_listed(input)) input = rewriter.constant(input->constant()->reshaped({}));
+        }
+        return Values{rewriter.redo(match.root(), inputs)};
+      });
+}
+
 bool is_foldable(const Match& match) {
   const Node& node = match.root();
   // A loop may run for any time.
@@ -138,7 +154,7 @@ Pattern constant_condition() {
 }  // namespace
 
 Patterns constant_patterns() {
-  return {constant_node(), reshaped_constant(),
+  return {constant_node(), reshaped_constant(), range_operand(),
           Pattern("fold-constants", any_node()).check(evaluate_root).replace(found_constants),
           constant_condition()};
 }

@@ -22,6 +22,14 @@ TEST(Constants, AreComputed) {
   expect_simplified(graph("", "int64[1,2]", "y = NonZero(float[3]{1, 0, 1})"), "Identity([[0, 2]])");
 }
 
+TEST(Constants, ARangeGetsScalars) {
+  Model model = normalized(graph("", "int64[2]", "y = Range(int64{0}, int64[1]{2}, int64{1})"));
+  Plan plan;
+  Engine({.evaluator = evaluate_on(onnxruntime())}, plan)
+      .rewrite(model, Phase::convert, simplification_patterns());
+  EXPECT_EQ(formula(model), "y = Identity([0, 1])");
+}
+
 TEST(Constants, AReshapedWeightIsNotCopied) {
   Model model = normalized(
       graph("float[3] x, float[6] W", "float[2]", "w = Reshape(W, int64[2]{3, -1}) y = MatMul(x, w)"));
