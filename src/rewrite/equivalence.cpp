@@ -81,10 +81,11 @@ std::pair<Feed, std::vector<Tensor>> run_on_seeded_input(Session& session, const
 
 Comparison require_same_results(const Runtime& runtime, const Model& original, const Model& rewritten,
                                 const std::optional<Feed>& sample) {
-  const SessionOptions as_written{.optimize = false};
+  // Each session holds a copy of the weights, so only one lives at a time.
+  const auto load = [&](const Model& model) {
+    return runtime.load(to_image(model, /*outlined=*/&model == &rewritten), {.optimize = false});
+  };
   const Signature signature = original.signature();
-  std::unique_ptr<Session> reference;
-  std::unique_ptr<Session> candidate;
   // One near tie can flip an ArgMax or a TopK, so a difference has to show on two inputs of three.
   int agreed = 0;
   int differed = 0;
@@ -92,7 +93,7 @@ Comparison require_same_results(const Runtime& runtime, const Model& original, c
     Feed feed;
     std::vector<Tensor> expected;
     try {
-      if (!reference) reference = runtime.load(to_image(original), as_written);
+      const auto reference = load(original);
       if (sample && seed == 0) {
         expected = reference->run(feed = *sample);
       } else {
@@ -100,20 +101,20 @@ Comparison require_same_results(const Runtime& runtime, const Model& original, c
       }
     } catch (const Error& error) {
       if (differed == 0) return {.skipped = fmt::format("the original does not run here: {}", error.what())};
+      const auto reference = load(original);
       expected =
           reference->run(feed = sample ? *sample : run_on_seeded_input(*reference, signature, 0).first);
     }
 
     Difference difference;
     try {
-      if (!candidate) candidate = runtime.load(to_image(rewritten, /*outlined=*/true), as_written);
-      difference = largest_difference(expected, candidate->run(feed));
+      difference = largest_difference(expected, load(rewritten)->run(feed));
     } catch (const Error& error) {
       fail("rewriting broke the model, which is a fault in Planish: {}", error.what());
     }
     if (difference.error <= tolerance_for(rewritten)) {
       if (++agreed > differed) return {.error = difference.error};
-    } else if (largest_difference(expected, reference->run(feed)).error > 0) {
+    } else if (largest_difference(expected, load(original)->run(feed)).error > 0) {
       return {.skipped = "the original gives other results from run to run"};
     } else if (++differed == 2) {
       fail(

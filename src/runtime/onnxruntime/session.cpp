@@ -93,6 +93,8 @@ class OnnxSession final : public Session {
     // Left to itself, the runtime starts a thread on every core, whatever the affinity mask allows.
     check(api().SetIntraOpNumThreads(
         settings, options.threads > 0 ? options.threads : static_cast<int>(worker_count())));
+    // Packed weights are a second copy, which pays off only over many runs.
+    if (!options.optimize) check(api().AddSessionConfigEntry(settings, "session.disable_prepacking", "1"));
     // Threads that went on spinning after a run would slow whatever comes next.
     check(api().AddSessionConfigEntry(settings, "session.force_spinning_stop", "1"));
     check(api().SetSessionLogSeverityLevel(settings, ORT_LOGGING_LEVEL_FATAL));
