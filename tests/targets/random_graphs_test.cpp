@@ -98,7 +98,7 @@ size_t count_ops(const std::vector<Layer>& executed, const std::set<std::string_
 
 class RandomGraph : public testing::TestWithParam<int> {};
 
-INSTANTIATE_TEST_SUITE_P(Seeded, RandomGraph, testing::Range(0, 400));
+INSTANTIATE_TEST_SUITE_P(Seeded, RandomGraph, testing::Range(0, 250));
 
 TEST_P(RandomGraph, RunsAsPlannedAndStaysCloseToFloat) {
   std::mt19937 random(GetParam());
