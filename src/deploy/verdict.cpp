@@ -23,8 +23,10 @@ std::string why_float(const Job& job, const SearchResult& search,
   if (!accurate) return "the time limit came before any INT8 build was confirmed";
   const std::string_view in_time = search.timed_out ? " within the time limit" : "";
   if (fast)
-    return fmt::format("no INT8 build that keeps the budget was faster{}; the best ran at {:.2f}x", in_time,
-                       fast->speedup);
+    return fmt::format(
+        "no INT8 build that keeps the budget was faster{}; the best ran at {:.2f}x the given model's speed, "
+        "and this at {:.2f}x",
+        in_time, fast->speedup, search.candidates[search.ranking.back()].speedup);
   return fmt::format(
       "no faster INT8 build kept the budget of {:g} points{}; the nearest may lose {:.2f} and ran at {:.2f}x",
       max_drop, in_time, accurate->assessment.estimated_drop.high, accurate->speedup);

@@ -66,7 +66,7 @@ class Session {
   /// Sequences, maps and optionals come back as `Tensor{}`, which also stands for an absent optional input.
   virtual std::vector<Tensor> run(const Feed& feed) = 0;
 
-  /// Kernels in the order they ran, averaged over all runs but the first `warmup_runs`.
+  /// Kernels in the order they ran, each averaged over the middle half of its times after `warmup_runs`.
   /// Needs SessionOptions::profile, and ends the recording.
   virtual std::vector<Layer> layer_times(size_t warmup_runs) = 0;
 };

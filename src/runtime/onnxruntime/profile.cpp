@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 #include <map>
+#include <numeric>
 
 #include "runtime/onnxruntime/library.h"
 
@@ -69,11 +70,20 @@ void add_kernel(std::vector<Kernel>& run, std::string_view event, std::string_vi
   run.push_back(kernel);
 }
 
+// One pause by the scheduler is a hundred times as long as many a kernel, so the extremes are left out.
+double trimmed_mean(std::vector<int64_t> times) {
+  std::ranges::sort(times);
+  const auto kept = std::span(times).subspan(times.size() / 4, times.size() - times.size() / 4 * 2);
+  return static_cast<double>(std::reduce(kept.begin(), kept.end())) / static_cast<double>(kept.size());
+}
+
 }  // namespace
 
 std::vector<Layer> read_profile(std::string_view trace, size_t warmup_runs) {
   if (!trace.ends_with("\n]\n")) fail<Failure>("its trace is cut short; the temporary folder may be full");
   std::vector<Layer> layers;
+  // For each layer and run.
+  std::vector<std::vector<int64_t>> times_us;
   std::map<std::pair<std::string_view, int64_t>, size_t> positions;
   // By thread. A run that the profiler's limit of a million events cut off stays here, uncounted.
   std::map<int64_t, std::vector<Kernel>> unfinished;
@@ -88,13 +98,18 @@ std::vector<Layer> read_profile(std::string_view trace, size_t warmup_runs) {
       for (const Kernel& kernel : run) {
         const auto [position, is_new] = positions.try_emplace({kernel.name, kernel.node}, layers.size());
         if (is_new) layers.push_back({std::string(kernel.name), std::string(kernel.op), kernel.integer});
-        layers[position->second].mean_ms += static_cast<double>(kernel.own_us) / 1000;
+        times_us.resize(layers.size());
+        times_us[position->second].resize(runs - warmup_runs);
+        times_us[position->second].back() += kernel.own_us;
       }
     }
     run.clear();
   }
   if (runs <= warmup_runs) fail<Failure>("it recorded {} runs, and {} are warm-up", runs, warmup_runs);
-  for (Layer& layer : layers) layer.mean_ms /= static_cast<double>(runs - warmup_runs);
+  for (size_t index = 0; index < layers.size(); ++index) {
+    times_us[index].resize(runs - warmup_runs);
+    layers[index].mean_ms = trimmed_mean(std::move(times_us[index])) / 1000;
+  }
   return layers;
 }
 

@@ -49,7 +49,7 @@ Pattern split_hard_swish() {
 }  // namespace
 
 Patterns onnxruntime_conversions() {
-  return {split_hard_swish(), spatial_mean_as_pool(), plain_average_pool()};
+  return {split_hard_swish(), transposed_conv_as_conv(), spatial_mean_as_pool(), plain_average_pool()};
 }
 
 }  // namespace planish

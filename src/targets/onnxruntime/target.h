@@ -13,6 +13,9 @@ std::vector<KernelRule> onnxruntime_kernels();
 /// Rewrites operators that have no integer kernel as ones that do.
 Patterns onnxruntime_conversions();
 
+/// ConvTranspose as a Conv that makes each position of an output cell as a channel, and a DepthToSpace.
+Pattern transposed_conv_as_conv();
+
 std::vector<Finding> check_for_onnxruntime(const Model& model, const Description& description);
 
 }  // namespace planish
