@@ -10,6 +10,8 @@ import planish as package
 import pytest
 from command_support import build, error, normal, planish, refusal, report, run, weighted_kernels
 
+pytestmark = pytest.mark.usefixtures("workspace")
+
 WIDTH = 1024
 
 
