@@ -140,7 +140,9 @@ def kernels(path):
     """How often each operator is in the graph that the runtime really executes."""
     with tempfile.TemporaryDirectory() as folder:
         session(path, optimized=f"{folder}/optimized.onnx")
-        return Counter(node.op_type for node in onnx.load(f"{folder}/optimized.onnx").graph.node)
+        nodes = onnx.load(f"{folder}/optimized.onnx").graph.node
+    # In its blocked layout, the runtime multiplies by a constant with a depthwise Conv.
+    return Counter("Mul" if node.name.endswith("_mul_nchwc") else node.op_type for node in nodes)
 
 
 def weighted_kernels(path):

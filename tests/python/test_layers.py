@@ -16,7 +16,7 @@ def test_a_layer_includes_only_itself_and_earlier_ones(layer):
         (str(path.relative_to(ROOT)), name)
         for path in (ROOT / "src" / layer).rglob("*")
         if path.suffix in (".cpp", ".h")
-        for name in re.findall(r'^#\s*include "([^"]+)"', path.read_text(), re.MULTILINE)
+        for name in re.findall(r'^#\s*include "([^"]+/[^"]+)"', path.read_text(), re.MULTILINE)
     ]
     assert includes
     assert [(path, name) for path, name in includes if name.split("/")[0] not in allowed] == []

@@ -26,7 +26,10 @@ Model quantized(std::string_view body, Processor processor = Processor::any) {
 }
 
 const Node& named(const Model& model, std::string_view name) {
-  return *std::ranges::find(model.graph().nodes, name, &Node::name);
+  for (const Node& node : model.graph().nodes) {
+    if (node.name == name) return node;
+  }
+  throw std::out_of_range(fmt::format("no node is named '{}'", name));
 }
 
 TEST(Qdq, ARangeFromZeroTakesThePlaceOfARelu) {
@@ -65,7 +68,7 @@ TEST(Qdq, ABiasIsInt32OnTheProductOfBothScales) {
 
 TEST(Qdq, ActivationsAreSignedOnlyForArm) {
   const auto zero_point = [](Processor processor) {
-    return *named(quantized("a = Conv(x, W)  y = Relu(a)", processor), "a/quantize").constant_input(2);
+    return *named(quantized("a = Conv(x, W)  y = Relu(a)", processor), "y/quantize").constant_input(2);
   };
   EXPECT_EQ(zero_point(Processor::any), Tensor::scalar<uint8_t>(0));
   EXPECT_EQ(zero_point(Processor::arm), Tensor::scalar<int8_t>(-128));

@@ -35,6 +35,8 @@ constexpr auto layers = std::to_array<std::string_view>({
     "{0} = LeakyRelu({1})",
     "{0} = Relu({1})",
     "{0} = Tanh({1})",
+    "{0} = HardSigmoid({1})",
+    "{0}_ = HardSigmoid({2})  {0} = Mul({1}, {0}_)",
     "{0} = MaxPool<kernel_shape = [3,3], pads = [1,1,1,1]>({1})",
     "{0} = AveragePool<kernel_shape = [3,3], pads = [1,1,1,1]>({1})",
     "{0} = Transpose<perm = [0,2,3,1]>({1})",
@@ -119,7 +121,11 @@ TEST_P(RandomGraph, RunsAsPlannedAndStaysCloseToFloat) {
   size_t weighted = 0;
   size_t in_integers = 0;
   for (const Kernel& kernel : placement.kernels()) {
-    EXPECT_EQ(std::ranges::count(quantized.graph().nodes, kernel.id(), &Node::name), 1);
+    // An integer HardSigmoid is only a reading of codes, which a Mul makes.
+    const bool replaced = kernel.is_int8() && kernel.node->is("HardSigmoid");
+    EXPECT_EQ(
+        std::ranges::count(quantized.graph().nodes, kernel.id() + (replaced ? "/rescale" : ""), &Node::name),
+        1);
     weighted += kernel.role == Role::weighted;
     in_integers += kernel.role == Role::weighted && kernel.is_int8();
   }
