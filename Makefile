@@ -10,7 +10,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 CPP_FILES = $(shell find src tests python -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build env demo test test-sanitize test-processors lint format bench clean
+.PHONY: build env demo test test-sanitize test-processors lint format bench bench-accuracy clean
 
 build: build/release/build.ninja
 	cmake --build build/release --target product
@@ -63,8 +63,7 @@ lint: build/release/build.ninja
 	ruff check
 	ruff format --check
 	mypy
-	@run-clang-tidy -quiet -hide-progress -p build/release -j $(JOBS) -extra-arg=-isystem"$(ENV)/include" \
-	  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument '^(?!.*/build/env/)'
+	python tools/tidy.py build/release
 
 format: env
 	@clang-format -i $(CPP_FILES)
@@ -73,6 +72,10 @@ format: env
 
 bench: build
 	python bench/quantize.py $(ARGS)
+
+bench-accuracy: build
+	python -m pip install --quiet --root-user-action=ignore 'nncf>=3.4,<4'
+	python bench/accuracy.py $(ARGS)
 
 clean:
 	rm -rf build
