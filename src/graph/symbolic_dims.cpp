@@ -70,6 +70,26 @@ std::optional<Dims> resized(const Node& node) {
   return as_dims(*sizes);
 }
 
+// An axis keeps its size where the stride is 1 and the padding makes up for the kernel.
+std::optional<Dims> convolved(const Node& conv) {
+  using Integers = std::vector<int64_t>;
+  const int64_t axes = conv.inputs[0]->rank().value_or(0) - 2;
+  if (axes < 1) return std::nullopt;
+  const auto strides = conv.get<Integers>("strides", Integers(axes, 1));
+  const auto dilations = conv.get<Integers>("dilations", Integers(axes, 1));
+  const auto pads = conv.get<Integers>("pads", Integers(2 * axes));
+  if (strides.size() != axes || dilations.size() != axes || pads.size() != 2 * axes) return std::nullopt;
+  const bool pads_itself = conv.get<std::string>("auto_pad", "").starts_with("SAME");
+  Dims dims(axes + 2);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const auto kernel = conv.inputs[1]->size(axis + 2);
+    const bool is_made_up =
+        pads_itself || (kernel && pads[axis] + pads[axes + axis] == dilations[axis] * (*kernel - 1));
+    if (strides[axis] == 1 && is_made_up) dims[axis + 2] = (*conv.inputs[0]->type.dims)[axis + 2];
+  }
+  return dims;
+}
+
 Dim smaller_of(int64_t size, const Dim& free) {
   if (size <= 0 || free.symbol.empty() || free.symbol.find_first_of({'*', at_most_mark}) != std::string::npos)
     return {};
@@ -129,6 +149,7 @@ std::optional<Dims> by_own_rule(const Node& node) {
   if (node.is("Resize")) return resized(node);
   if (node.is("Slice")) return sliced(node);
   if (!node.input(0) || !node.input(1)) return std::nullopt;
+  if (node.is("Conv")) return convolved(node);
   if (node.is("Add") || node.is("Sub") || node.is("Mul") || node.is("Div"))
     return broadcast(node.inputs[0]->type.dims, node.inputs[1]->type.dims);
   const auto target = node.is("Expand") ? operand_elements(node, 1) : std::nullopt;

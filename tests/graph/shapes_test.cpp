@@ -36,6 +36,13 @@ TEST(Shapes, FreeSizesOutliveSlicesThatAreBroadcastBack) {
   EXPECT_EQ(shape_of(text, "y"), "[1, N*S]");
 }
 
+TEST(Shapes, AConvolutionKeepsTheSizesThatItPadsFor) {
+  const std::string shape = shape_of(R"(g (float[N,2,H,W] x, float[4,2,3,3] K) => (float[?,?,?,?] y) {
+      y = Conv<pads = [1, 1, 1, 1], dilations = [1, 2]>(x, K) })",
+                                     "y");
+  EXPECT_THAT(shape, testing::StartsWith("[N, 4, H, #"));
+}
+
 TEST(Shapes, StaleDeclarationsAreNotBelieved) {
   EXPECT_EQ(shape_of("g (float[N,4] x) => (float[1,4] y) <float[1,4] h> { h = Relu(x) y = Abs(h) }", "h"),
             "[N, 4]");
