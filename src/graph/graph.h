@@ -134,7 +134,7 @@ struct Node : Operation {
     return nullptr;
   }
   template <typename T>
-  T get(std::string_view attribute_name, std::type_identity_t<T> fallback) const {
+  T get(std::string_view attribute_name, const std::type_identity_t<T>& fallback) const {
     const T* found = find<T>(attribute_name);
     return found ? *found : fallback;
   }

@@ -26,7 +26,7 @@ void refuse_silent_changes(const Model& model, const Node& node) {
   if (node.domain.empty() && !operator_version(model, node)) refuse("is not part of the model's opset");
   if (node.is("Scan") && model.opset() < 9) refuse("loses its batch axis in opset 9");
   if (node.is("Hardmax") && model.opset() < 13) {
-    const int64_t axis = node.get<int64_t>("axis", 1);
+    const auto axis = node.get<int64_t>("axis", 1);
     if (axis != -1 && node.inputs[0]->rank() != axis + 1) refuse("changes its meaning in opset 13");
   }
   if (node.is("Resize") && model.opset() < 11 && node.get<std::string>("mode", "nearest") == "nearest") {

@@ -42,7 +42,7 @@ Verdict check_pad(const Match& match) {
   if (!pads) return Verdict::refuse(Why::not_constant, "the amounts of node '{}' are not known", pad.name);
   if (rank < 3) return Verdict::unrelated();
 
-  Integers sum = conv.get<Integers>("pads", Integers(2 * (rank - 2)));
+  auto sum = conv.get<Integers>("pads", Integers(2 * (rank - 2)));
   if (sum.size() != 2 * (rank - 2)) return Verdict::unrelated();
   auto next = sum.begin();
   for (int64_t index = 0; index < 2 * rank; ++index) {
