@@ -27,7 +27,7 @@ def sums_saturate() -> bool:
 
 
 def by_onnxruntime(model: str, samples: str, name: str, setting: str, output: str) -> Result:
-    """Only the layers with weights are quantized, and matrix products write floats, which is its most accurate."""
+    """Quantize only the layers with weights, and let matrix products write floats, for the least error."""
     shared = {"per_channel": True, "reduce_range": sums_saturate()}
     if setting == "dynamic":
         if not has_transformer_layers(model):
