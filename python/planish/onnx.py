@@ -110,7 +110,13 @@ def deploy(
 
     `metric` is a metric's name, or a function `metric(outputs, sample)` that scores one feed in points.
     """
-    given: dict[str, Any] = {"calib": calib, "eval": eval, "classes": classes, "max_drop": max_drop, "metric": metric}
+    given: dict[str, Any] = {
+        "calib": calib,
+        "eval": eval,
+        "classes": classes,
+        "max_drop": max_drop,
+        "metric": metric,
+    }
     given |= {"layout": layout, "time_limit": time_limit, "threads": threads or None, **options}
     command = spell_call("planish.deploy", [model, output], given)
     quantizing = quantize_options(model, calib, known(options, QuantizeOptions), classes)

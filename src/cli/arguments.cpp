@@ -58,7 +58,8 @@ class Command {
     setting("weights", "S", "symmetric (default) or asymmetric");
     setting("granularity", "G", "Of weight scales: per-channel (default) or per-tensor");
     setting("recovery", "R", "auto (default), none, or some of equalize,smooth,clip,round,bias");
-    setting("samples", "N", "How many samples calibration draws, across all classes (128)");
+    setting("samples", "N",
+            "How many samples calibration draws, across all classes (128, or 16 feeds if that is more)");
     setting("seed", "N", "Of that draw (0)");
     return *this;
   }

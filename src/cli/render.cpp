@@ -59,6 +59,8 @@ std::string layer_summary(const Json& layers) {
   constexpr size_t most_reasons = 6;
   std::string lines =
       fmt::format("{} layers in INT8, {} in float\n", layers["int8"].get<int>(), layers["float"].get<int>());
+  if (const int before = layers["quantized_before"]; before > 0)
+    lines += fmt::format("{} more were quantized already, and keep their scales\n", before);
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const Json& layer : layers["in_float"]) by_reason[text(layer["reason"])].push_back(text(layer["id"]));
   for (const auto& [reason, ids] : by_reason | std::views::take(most_reasons)) {
@@ -193,11 +195,13 @@ std::string render_invoke(const Json& result) {
 
 std::string render_deploy(const Json& result) {
   const Json& evaluation = result["evaluation"];
-  const bool labelled = evaluation.contains("top1");
+  const bool labelled = evaluation.contains("score");
+  const bool given_in_float = result["layers"]["quantized_before"] == 0;
   const bool classifier = evaluation.contains("agreement");
-  std::vector<Row> rows{{"Variant"},
-                        {"Float"},
-                        {result["verdict"]["quantized"].get<bool>() ? "Planish INT8" : "Planish float"}};
+  std::vector<Row> rows{
+      {"Variant"},
+      {given_in_float ? "Float" : "As given"},
+      {result["verdict"]["quantized"].get<bool>() || !given_in_float ? "Planish INT8" : "Planish float"}};
   const auto column = [&](std::string title, std::string before, std::string after) {
     rows[0].push_back(std::move(title));
     rows[1].push_back(std::move(before));

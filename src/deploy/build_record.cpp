@@ -32,6 +32,11 @@ void record_build(Model& model, const Job& job) {
   record_shapes(model, job);
 }
 
+Processor recorded_processor(const Metadata& metadata) {
+  const std::string name = recorded(metadata, record_key, "/settings/processor");
+  return name.empty() ? Processor::any : parse_processor(name);
+}
+
 void record_shapes(Model& model, const Job& job) {
   if (!job.settings().shape.empty())
     model.metadata[shapes_key] = to_text({{"version", 1}, {"shape", job.settings().shape}});
@@ -52,9 +57,8 @@ void require_right_results_here(Processor processor, const std::string& label) {
 std::unique_ptr<Session> load_for_results(const Runtime& runtime, const Path& artifact,
                                           const SessionOptions& options) {
   auto session = runtime.load(artifact, options);
-  const std::string processor = recorded(session->signature().metadata, record_key, "/settings/processor");
-  if (!processor.empty())
-    require_right_results_here(parse_processor(processor), "'" + artifact.string() + "'");
+  require_right_results_here(recorded_processor(session->signature().metadata),
+                             "'" + artifact.string() + "'");
   return session;
 }
 

@@ -8,6 +8,8 @@ namespace planish {
 
 /// Records the target, settings and source of a quantized model.
 void record_build(Model& model, const Job& job);
+/// `any` if there is no record.
+Processor recorded_processor(const Metadata& metadata);
 
 /// Records the shapes that the job was given, if any, for `profile` to use.
 void record_shapes(Model& model, const Job& job);

@@ -60,6 +60,15 @@ Assessment require_plausible(Referee& referee, const Path& source, Progress& pro
   return assessment;
 }
 
+bool share_files(const Dataset& a, const Dataset& b) {
+  const auto spelled = [](const Path& file) {
+    return std::filesystem::absolute(file).lexically_normal().string();
+  };
+  std::unordered_set<std::string> files;
+  for (const Path& file : a.files()) files.insert(spelled(file));
+  return std::ranges::any_of(b.files(), [&](const Path& file) { return files.contains(spelled(file)); });
+}
+
 Feed timing_feed(const Job& job, const Dataset& data) {
   if (job.shapes().empty()) return data.feed(0);
   return random_feed(job.original().signature().inputs, usual_shapes(job.shapes()), 1, 32);
@@ -78,9 +87,13 @@ void write_result(const Path& folder, const Model& model, const Plan& plan, Json
 
 Json deploy(const DeployOptions& options, const Path& folder, Progress& progress) {
   const SearchLimits limits = limits_of(options);
-  Job job(options.quantize.job, progress);
+  JobOptions job_options = options.quantize.job;
+  job_options.searches = true;
+  Job job(job_options, progress);
+  job.adopt_recorded_processor();
+  const auto requested_samples = job.settings().samples;
   require_right_results_here(job.settings().processor, "the model");
-  const SampleParts samples = split_samples(job, options.quantize.calibration, progress);
+  const SampleParts samples = split_samples(job, options.quantize.calibration);
   const auto evaluation_data = open_evaluation_data(options, job);
 
   OutputFolder output(folder);
@@ -91,7 +104,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
     for (const std::string& name : obsolete) refuse_to_overwrite(folder / name, inputs);
   }
 
-  MetricOptions metric = options.metric;
+  MetricOptions metric = metric_for(job, options.quantize.calibration, options.metric);
   // Calibration samples have no labels to give to the user's function.
   Quantizer quantizer(job, *samples.calibration, metric.score ? MetricOptions{} : metric,
                       options.quantize.cache, progress);
@@ -99,11 +112,11 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   std::optional<Referee> evaluator;
   if (evaluation_data) {
     const Assessment scored = require_plausible(
-        evaluator.emplace(runtime, job.model(), *evaluation_data, metric), options.evaluation, progress);
+        evaluator.emplace(runtime, job.baseline(), *evaluation_data, metric), options.evaluation, progress);
     // The budget is in the metric that the report is in.
     if (!metric.score && scored.score) metric.name = scored.metric;
   }
-  Referee referee(runtime, job.model(), *samples.search, metric);
+  Referee referee(runtime, job.baseline(), *samples.search, metric);
   require_plausible(referee, options.quantize.calibration.source, progress);
 
   const Feed feed = timing_feed(job, *samples.calibration);
@@ -112,14 +125,21 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
                     feed, options.threads, cache ? std::optional(cache_folder()) : std::nullopt};
   const Units units(job.placement());
   const SearchResult result = search(bench, units, limits, progress);
-  Referee held_out(runtime, job.model(), *samples.held_out, metric);
+  Referee held_out(runtime, job.baseline(), *samples.held_out, metric);
   Delivery delivery = choose_delivery(bench, result, held_out, options.max_drop, progress);
   if (evaluator) {
     progress.begin("Evaluating", evaluation_data->size());
     delivery.evaluation = evaluator->assess(delivery.build->model, progress);
+    delivery.evaluation_held_out = !share_files(*evaluation_data, *samples.calibration);
+    if (!delivery.evaluation_held_out)
+      job.note("--eval and --calib share files, so the report may flatter the build");
   }
 
-  job.set_recovery(delivery.build->recovery);
+  if (delivery.build->quantized) {
+    job.set_recovery(delivery.build->recovery);
+  } else {
+    job.set_samples(requested_samples);
+  }
   Plan plan = job.plan();
   plan.layers = delivery.placement.decisions();
   Model model = delivery.build->model;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "graph/shapes.h"
 
 namespace planish {
 namespace {
@@ -28,6 +29,10 @@ Shape parse_shape(std::string_view text, std::string_view whole) {
   return shape;
 }
 
+bool fits_under(const Shape& shape, const Shape& limit) {
+  return std::ranges::equal(shape, limit, std::less_equal());
+}
+
 }  // namespace
 
 ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs) {
@@ -45,8 +50,7 @@ ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs)
       fail<UsageError>("--shape '{}' needs one shape, or MIN:OPT:MAX", entry);
     const ShapeRange range{shapes.front(), shapes[shapes.size() / 2], shapes.back()};
     for (const Shape& shape : shapes) require_input_shape(inputs, name, shape);
-    if (!std::ranges::equal(range.min, range.usual, std::less_equal()) ||
-        !std::ranges::equal(range.usual, range.max, std::less_equal())) {
+    if (!fits_under(range.min, range.usual) || !fits_under(range.usual, range.max)) {
       fail<UsageError>("--shape '{}': each size of OPT must lie between those of MIN and MAX", entry);
     }
     if (!ranges.emplace(name, range).second) fail<UsageError>("--shape is given twice for input '{}'", name);
@@ -60,17 +64,52 @@ InputShapes usual_shapes(const ShapeRanges& ranges) {
   return shapes;
 }
 
-void fix_dimensions(Model& model, const ShapeRanges& ranges) {
-  for (const Value* input : model.graph().inputs) {
-    const auto entry = ranges.find(input->name);
-    if (entry == ranges.end()) continue;
-    const ShapeRange& range = entry->second;
-    Value& fixed = model.edit(*input);
-    if (!fixed.type.dims) fixed.type.dims.emplace(range.min.size());
-    for (size_t axis = 0; axis < range.min.size(); ++axis) {
-      if (range.min[axis] == range.max[axis]) (*fixed.type.dims)[axis] = {.size = range.min[axis]};
+std::string outside_ranges(const ShapeRanges& ranges, const std::vector<Port>& inputs, const Feed& feed) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto range = ranges.find(inputs[index].name);
+    const Shape& shape = feed[index].shape();
+    if (range != ranges.end() &&
+        !(fits_under(range->second.min, shape) && fits_under(shape, range->second.max))) {
+      return fmt::format("'{}' is {}", inputs[index].name, to_string(shape));
     }
-    fixed.declaration.reset();
+  }
+  return "";
+}
+
+void fix_dimensions(Model& model, const ShapeRanges& ranges) {
+  if (ranges.empty()) return;
+  // Inference tells the names that mean one size from the placeholders.
+  Model inferred = model;
+  infer_shapes(inferred);
+  std::map<std::string, int64_t> sizes;
+  for (const Value* input : inferred.graph().inputs) {
+    const auto entry = ranges.find(input->name);
+    for (size_t axis = 0; entry != ranges.end() && input->type.dims && axis < input->type.dims->size();
+         ++axis) {
+      const Dim& dim = (*input->type.dims)[axis];
+      const int64_t size = entry->second.min[axis];
+      if (dim.is_fixed() || size != entry->second.max[axis]) continue;
+      if (const int64_t before = sizes.try_emplace(dim.symbol, size).first->second; before != size) {
+        fail<UsageError>("--shape makes the dimension '{}' both {} and, in input '{}', {}", dim.symbol,
+                         before, input->name, size);
+      }
+    }
+  }
+  for (size_t index = 0; index < model.graph().inputs.size(); ++index) {
+    Value& input = model.edit(*model.graph().inputs[index]);
+    const TensorType before = input.type;
+    if (const auto& dims = inferred.graph().inputs[index]->type.dims) {
+      for (size_t axis = 0; axis < dims->size(); ++axis) {
+        if (const auto size = sizes.find((*dims)[axis].symbol); size != sizes.end())
+          (*input.type.dims)[axis] = {size->second};
+      }
+    } else if (const auto entry = ranges.find(input.name); entry != ranges.end()) {
+      const auto& [min, usual, max] = entry->second;
+      input.type.dims.emplace();
+      for (size_t axis = 0; axis < min.size(); ++axis)
+        input.type.dims->push_back({min[axis] == max[axis] ? min[axis] : -1});
+    }
+    if (input.type != before) input.declaration.reset();
   }
 }
 

@@ -20,7 +20,10 @@ ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs)
 
 InputShapes usual_shapes(const ShapeRanges& ranges);
 
-/// Fixes each free dimension to which a range leaves one size.
+/// Says which input of `feed` lies outside its range; empty if none does.
+std::string outside_ranges(const ShapeRanges& ranges, const std::vector<Port>& inputs, const Feed& feed);
+
+/// Fixes each free dimension to which a range leaves one size, and those of the same name in other inputs.
 void fix_dimensions(Model& model, const ShapeRanges& ranges);
 
 }  // namespace planish

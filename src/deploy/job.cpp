@@ -1,6 +1,7 @@
 #include "deploy/job.h"
 
 #include "base/error.h"
+#include "deploy/build_record.h"
 #include "graph/fingerprint.h"
 #include "graph/io.h"
 #include "graph/normalize.h"
@@ -8,7 +9,7 @@
 namespace planish {
 namespace {
 
-BuildSettings resolve_settings(const JobOptions& options, const std::optional<Plan>& given) {
+BuildSettings requested_settings(const JobOptions& options, const std::optional<Plan>& given) {
   require_device(options.device);
   Settings settings = options.settings;
   if (!options.device.empty()) settings.try_emplace("processor", to_string(this_processor()));
@@ -40,7 +41,7 @@ Job::Job(const JobOptions& options, Progress& progress)
     : options_(options),
       progress_(progress),
       given_(options.plan.empty() ? std::nullopt : std::optional(load_plan(options.plan))),
-      settings_(resolve_settings(options, given_)),
+      settings_(requested_settings(options, given_)),
       target_(make_target(resolve_target(options, given_), settings_.processor)) {
   progress.begin("Loading");
   original_ = load_model(options.model);
@@ -66,7 +67,22 @@ void Job::note(const std::string& text) {
   progress_.note(text);
 }
 
-void Job::set_samples(size_t samples) {
+void Job::adopt_recorded_processor() {
+  const Processor built_for = recorded_processor(original_.metadata);
+  if (built_for == Processor::any || built_for == Processor::x86_avx2 || built_for == settings_.processor)
+    return;
+  if (settings_.processor != Processor::any || options_.settings.contains("processor")) {
+    fail(
+        "'{}' was quantized for {} processors, so it cannot become a model for {}; start from the float "
+        "model",
+        original_.label(), to_string(built_for), to_string(settings_.processor));
+  }
+  settings_.processor = built_for;
+  plan_.settings = to_settings(settings_);
+  target_.description = make_target(plan_.target, built_for).description;
+}
+
+void Job::set_samples(std::optional<size_t> samples) {
   settings_.samples = samples;
   plan_.settings = to_settings(settings_);
 }
@@ -102,6 +118,9 @@ void Job::place() {
                layer.id);
         }
         note(fmt::format("the plan's layer '{}' is gone, now that steps are turned off", layer.id));
+      } else if (options_.searches && layer.reason == float_verdict_reason &&
+                 layer.precision == Precision::floating) {
+        continue;
       } else if (const auto automatic = automatic_precision(layer.reason)) {
         if (layer.precision != automatic) requests_.try_emplace(layer.id, layer.precision, "set in the plan");
       } else if (layer.reason != usual->second.reason && !layer.reason.empty()) {
@@ -138,6 +157,7 @@ Comparison Job::verify(const std::optional<Feed>& sample) {
   Comparison comparison = require_same_results(onnxruntime(), original_, model_, feed);
   if (!comparison.skipped.empty())
     note("the result was not compared with the original, since " + comparison.skipped);
+  original_runs_ = comparison.skipped.empty();
   return comparison;
 }
 

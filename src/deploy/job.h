@@ -19,7 +19,14 @@ struct JobOptions {
   /// Each takes the place of the plan's own.
   Settings settings;
   std::vector<std::string> skip;
+  /// The job will search, so a plan's float verdict, which was for other samples or another budget, binds
+  /// nothing.
+  bool searches = false;
 };
+
+/// The reason that every layer has in the plan of a float verdict.
+inline constexpr std::string_view float_verdict_reason =
+    "no INT8 build was both faster and within the budget";
 
 /// Throws unless `device` is empty or names a known device.
 void require_device(const std::string& device);
@@ -36,8 +43,15 @@ class Job {
   /// Runs the phases that have not run yet, up to and with `last`.
   void advance_to(Phase last);
 
+  /// Tells the user, and records it in the plan.
+  void note(const std::string& text);
+
+  /// Layers that were quantized before for one family of processors hold the whole model to it.
+  /// Throws if the options name another.
+  void adopt_recorded_processor();
+
   /// Each also changes the plan's settings.
-  void set_samples(size_t samples);
+  void set_samples(std::optional<size_t> samples);
   void set_recovery(const Recovery& recovery);
 
   /// Throws the first reason why the target cannot run the model as it stands.
@@ -47,6 +61,8 @@ class Job {
   Comparison verify(const std::optional<Feed>& sample = std::nullopt);
 
   const Model& original() const { return original_; }
+  /// What builds are compared with: the original, unless verify() found that it does not run here.
+  const Model& baseline() const { return original_runs_ ? original_ : model_; }
   const Model& model() const { return model_; }
   const Target& target() const { return target_; }
   const BuildSettings& settings() const { return settings_; }
@@ -63,7 +79,6 @@ class Job {
   const Requests& requests() const { return requests_; }
 
  private:
-  void note(const std::string& text);
   void place();
 
   JobOptions options_;
@@ -73,6 +88,7 @@ class Job {
   Target target_;
   Model original_;
   Model model_;
+  bool original_runs_ = true;
   ShapeRanges shapes_;
   Plan plan_;
   std::optional<Engine> engine_;

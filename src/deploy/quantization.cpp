@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/installation.h"
 #include "deploy/build_record.h"
+#include "deploy/samples.h"
 #include "deploy/summaries.h"
 #include "graph/io.h"
 
@@ -12,11 +13,18 @@
 
 namespace planish {
 
-std::unique_ptr<Dataset> open_calibration_data(const Job& job, DataOptions options) {
-  options.labels = false;
-  options.limit = job.settings().samples;
-  options.seed = job.settings().seed;
-  return open_dataset(options, job.original().signature());
+MetricOptions metric_for(const Job& job, const DataOptions& data, MetricOptions given) {
+  const Values& outputs = job.model().graph().outputs;
+  if (!given.name.empty() || given.score || !given.layout.empty() || outputs.size() != 1 ||
+      outputs[0]->rank() != 2)
+    return given;
+  const Value& scores = *outputs[0];
+  const int64_t classes = scores.size(1).value_or(0);
+  const bool normalized =
+      scores.producer && (scores.producer->is("Softmax") || scores.producer->is("LogSoftmax"));
+  const bool imagenet = data.preprocess.preset == "imagenet" && (classes == 1000 || classes == 1001);
+  if (classes > 1 && (normalized || imagenet || scores.name == "logits")) given.name = "top1";
+  return given;
 }
 
 Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric, bool cache,
@@ -36,7 +44,14 @@ Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric,
                       return referee_.assess(model, progress_, feeds).loss;
                     }} {
   job.advance_to(Phase::quantize);
-  if (!job.verify(data.feed(0)).skipped.empty()) job.require_support();
+  const Feed feed = data.feed(0);
+  if (!job.verify(feed).skipped.empty()) job.require_support();
+  if (const std::string outside = outside_ranges(job.shapes(), job.original().signature().inputs, feed);
+      !outside.empty()) {
+    job.note(fmt::format("accuracy is measured at a size that --shape excludes: in '{}', {}",
+                         data.describe(0), outside));
+  }
+  if (job.placement().int8_layers().empty()) job.note("no layer is left that can become INT8");
 }
 
 Recipe Quantizer::make(const Requests& requests, const Recovery& recovery) {
@@ -54,11 +69,12 @@ Model Quantizer::build(const Recipe& recipe, const Requests& requests) const {
 
 Json quantize(const QuantizeOptions& options, const Path& output, Progress& progress) {
   Job job(options.job, progress);
+  job.adopt_recorded_processor();
   const auto data = open_calibration_data(job, options.calibration);
   refuse_to_overwrite(output, job.inputs());
   refuse_to_overwrite(output, data->files());
   require_writable(output);
-  Quantizer quantizer(job, *data, {}, options.cache, progress);
+  Quantizer quantizer(job, *data, metric_for(job, options.calibration, {}), options.cache, progress);
   const Recipe recipe = quantizer.make(job.requests(), job.settings().recovery);
   Model model = quantizer.build(recipe);
   if (!recipe.parameters.weights.empty()) record_build(model, job);

@@ -6,8 +6,8 @@
 
 namespace planish {
 
-/// The samples that the job's settings draw for calibration.
-std::unique_ptr<Dataset> open_calibration_data(const Job& job, DataOptions options);
+/// `given`, or top-1 for a model that shows itself to be a classifier although it lists no classes.
+MetricOptions metric_for(const Job& job, const DataOptions& data, MetricOptions given);
 
 /// Makes quantized builds of one job's model from one set of calibration samples, which both outlive it.
 class Quantizer {

@@ -104,7 +104,7 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
               {"layers", count_layers(delivery.placement)},
               {"notes", job.plan().notes}};
   report["evaluation"]["data"] = (delivery.evaluation ? options.evaluation : calibration_source).string();
-  report["evaluation"]["held_out"] = delivery.evaluation || samples.disjoint;
+  report["evaluation"]["held_out"] = delivery.evaluation ? delivery.evaluation_held_out : samples.disjoint;
   report["float"]["size_bytes"] = total_size(job.original().files);
   report["delivered"]["layers"] = to_json(delivery.profile);
   report["layers"]["each"] =

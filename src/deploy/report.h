@@ -15,6 +15,7 @@ struct Delivery {
   Assessment held_out;
   /// On the user's evaluation data.
   std::optional<Assessment> evaluation;
+  bool evaluation_held_out = true;
   std::vector<Layer> profile;
   std::map<std::string, LayerCheck> checks;
   /// Builds that ranked higher, by name, with what ruled each out.

@@ -55,7 +55,8 @@ void run_in_order(Session& session, const Dataset& data, Progress& progress,
     const auto run_one = [&](size_t offset, size_t /*worker*/) {
       const Feed feed = data.feed(first + offset);
       const auto samples = static_cast<int64_t>(data.sample_count(first + offset));
-      const int64_t batch = feed.empty() || feed[0].rank() == 0 ? 1 : feed[0].shape()[0];
+      const auto batched = std::ranges::find_if(feed, &Tensor::rank);
+      const int64_t batch = batched == feed.end() ? 1 : batched->shape()[0];
       results[offset] = run_sample(session, data, first + offset, feed);
       for (Tensor& output : results[offset]) {
         if (samples < batch && output.rank() > 0 && output.shape()[0] == batch)

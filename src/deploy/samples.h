@@ -5,6 +5,10 @@
 
 namespace planish {
 
+/// The samples that the job's settings draw for calibration. By default that is 128, or more where that is
+/// too few feeds to fit on some and check on others.
+std::unique_ptr<Dataset> open_calibration_data(const Job& job, DataOptions options);
+
 /// The user's samples in three parts, each spread across the classes.
 struct SampleParts {
   std::shared_ptr<const Dataset> calibration;
@@ -17,6 +21,6 @@ struct SampleParts {
 };
 
 /// Calibration takes the number that the job's settings give, but at most half, and the settings then say so.
-SampleParts split_samples(Job& job, DataOptions options, Progress& progress);
+SampleParts split_samples(Job& job, DataOptions options);
 
 }  // namespace planish

@@ -19,11 +19,15 @@ class Search {
       : bench_(bench), job_(bench.job), units_(units), limits_(limits), progress_(progress) {}
 
   SearchResult run() && {
-    const Assessment exact = bench_.referee.assess_reference(progress_);
-    result_.candidates.push_back(
-        {.name = "float, as given", .model = job_.original(), .assessment = exact, .within_budget = true});
-    result_.candidates.push_back(
-        {.name = "float, simplified", .model = job_.model(), .assessment = exact, .within_budget = true});
+    result_.candidates.push_back({.name = "float, as given",
+                                  .model = job_.baseline(),
+                                  .assessment = bench_.referee.assess_reference(progress_),
+                                  .within_budget = true});
+    const Assessment simplified = judge(job_.model());
+    result_.candidates.push_back({.name = "float, simplified",
+                                  .model = job_.model(),
+                                  .assessment = simplified,
+                                  .within_budget = simplified.estimated_drop.high <= limits_.max_drop});
     try {
       const Progress::Deadline deadline(progress_, limits_.end);
       if (!job_.placement().int8_layers().empty()) explore();
@@ -175,9 +179,10 @@ class Search {
       if (candidate.within_budget) finalists.push_back(&candidate);
     }
     time(finalists, std::clamp(100 * all[0].latency.median_ms / 1000, 1.0, 2.0));
-    const size_t best_float = all[1].speedup * least_gain < 1 ? 0 : 1;
+    const size_t best_float = all[1].within_budget && all[1].speedup * least_gain >= 1 ? 1 : 0;
     std::erase_if(finalists, [&](const Build* candidate) {
-      return !candidate->quantized || candidate->speedup < std::max(1.0, all[1].speedup) * least_gain;
+      return !candidate->quantized ||
+             candidate->speedup < std::max(1.0, all[best_float].speedup) * least_gain;
     });
     // Of those that are as fast as the fastest, the most accurate.
     while (!finalists.empty()) {

@@ -50,7 +50,7 @@ BuildSettings parse_settings(const Settings& settings) {
     } else if (key == "recovery") {
       read.recovery = parse_recovery(text);
     } else if (key == "samples") {
-      read.samples = number<size_t>(key, text, 1, 100'000'000);
+      if (text != "auto") read.samples = number<size_t>(key, text, 1, 100'000'000);
     } else if (key == "seed") {
       read.seed = number<uint64_t>(key, text, 0, UINT64_MAX);
     } else {
@@ -71,7 +71,7 @@ Settings to_settings(const BuildSettings& settings) {
           {"weights", weights.symmetric ? "symmetric" : "asymmetric"},
           {"granularity", weights.per_channel ? "per-channel" : "per-tensor"},
           {"recovery", to_string(settings.recovery)},
-          {"samples", fmt::to_string(settings.samples)},
+          {"samples", settings.samples ? fmt::to_string(*settings.samples) : "auto"},
           {"seed", fmt::to_string(settings.seed)}};
 }
 

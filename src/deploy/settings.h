@@ -12,8 +12,8 @@ struct BuildSettings {
   std::string shape;
   Scheme scheme;
   Recovery recovery = parse_recovery("auto");
-  /// How many samples calibration draws, and by which seed.
-  size_t samples = 128;
+  /// How many samples calibration draws, and by which seed. Empty leaves the number to Planish.
+  std::optional<size_t> samples;
   uint64_t seed = 0;
 };
 

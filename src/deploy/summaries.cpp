@@ -12,18 +12,28 @@ Json count_steps(const Plan& plan) {
   return counts;
 }
 
+bool was_quantized_before(const Kernel& kernel) {
+  const Value* weights = kernel.node->input(1);
+  return kernel.role == Role::floating && weights && weights->producer &&
+         weights->producer->is("DequantizeLinear");
+}
+
 Json count_layers(const Placement& placement) {
   int in_int8 = 0;
+  int before = 0;
   Json in_float = Json::array();
   for (const Kernel& kernel : placement.kernels()) {
     if (kernel.role != Role::weighted && kernel.role != Role::floating) continue;
     if (kernel.is_int8()) {
       ++in_int8;
+    } else if (was_quantized_before(kernel)) {
+      ++before;
     } else {
       in_float.push_back({{"id", kernel.id()}, {"reason", kernel.reason}});
     }
   }
-  return {{"int8", in_int8}, {"float", in_float.size()}, {"in_float", in_float}};
+  return {
+      {"int8", in_int8}, {"quantized_before", before}, {"float", in_float.size()}, {"in_float", in_float}};
 }
 
 size_t count_samples(const Dataset& data) {

@@ -11,7 +11,11 @@ namespace planish {
 /// How often each pattern was applied.
 Json count_steps(const Plan& plan);
 
-/// How many layers with weights are "int8" and "float", and each float one with its reason.
+/// Whether the layer came with Q/DQ nodes of its own.
+bool was_quantized_before(const Kernel& kernel);
+
+/// How many layers with weights are "int8", "quantized_before" and "float", and each float one with its
+/// reason.
 Json count_layers(const Placement& placement);
 
 size_t count_samples(const Dataset& data);

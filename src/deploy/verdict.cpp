@@ -1,6 +1,7 @@
 #include "deploy/verdict.h"
 
 #include "deploy/profiling.h"
+#include "deploy/summaries.h"
 #include "graph/io.h"
 
 namespace planish {
@@ -9,7 +10,7 @@ namespace {
 std::string why_float(const Job& job, const SearchResult& search,
                       const std::map<std::string, std::string>& rejected, double max_drop) {
   if (job.placement().int8_layers().empty())
-    return "none of its layers is planned in INT8; the plan gives the reasons";
+    return "no layer is planned to become INT8, for the reasons in the plan";
   if (!rejected.empty())
     return fmt::format("the build '{}' {}", rejected.begin()->first, rejected.begin()->second);
   const Build* accurate = nullptr;
@@ -61,7 +62,7 @@ Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee
       std::erase_if(requests,
                     [](const auto& request) { return request.second.precision == Precision::int8; });
       for (const Kernel* layer : job.placement().int8_layers())
-        requests[layer->id()] = {Precision::floating, "no INT8 build was both faster and within the budget"};
+        requests[layer->id()] = {Precision::floating, std::string(float_verdict_reason)};
     }
     Delivery delivery{&build, Placement(job.model(), job.placement().kernels(), requests)};
     progress.begin("Judging on held-out samples", held_out.data().size());
@@ -76,7 +77,11 @@ Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee
     }
     delivery.verdict =
         !build.quantized
-            ? fmt::format("Delivered the float build: {}.", why_float(job, search, rejected, max_drop))
+            ? fmt::format("Delivered {}: {}.",
+                          std::ranges::any_of(job.placement().kernels(), was_quantized_before)
+                              ? "the model in the precisions that it came in"
+                              : "the float build",
+                          why_float(job, search, rejected, max_drop))
             : fmt::format(
                   "Delivered '{}', {:.2f}x as fast as float{}, with an estimated drop of {:.2f} points "
                   "against a budget of {:g}.",

@@ -126,8 +126,8 @@ Pattern cast_chain() {
 
 Patterns no_op_patterns() {
   return {
-      Pattern("remove-identity", op_among({"Identity", "Concat", "Sum", "Mean", "Min", "Max"}, {x}))
-          .replace(by(x)),
+      // A Sum of one input stays: in a quantized model it keeps a runtime from fusing across it.
+      Pattern("remove-identity", op_among({"Identity", "Concat", "Mean", "Min", "Max"}, {x})).replace(by(x)),
       Pattern("remove-double-negation", one_of({op("Neg", {op("Neg", {x})}), op("Not", {op("Not", {x})})}))
           .sharing_inner_nodes()
           .replace(by(x)),

@@ -184,10 +184,15 @@ class QdqWriter {
     const Node& node = copy_[*kernel.node];
     const bool has_weights =
         node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || kernel.bias_add;
-    if (!arithmetic_.quantizes_layers_between_qdq || !has_weights || node.graph->parent) return;
+    if (!arithmetic_.quantizes_layers_between_qdq || !has_weights || !node.constant_input(1) ||
+        node.graph->parent)
+      return;
     const Value* source = kernel.node->inputs[0];
-    for (const Kernel* maker = nullptr; !placement_.is_made_in_integers(*source);
-         source = maker->node->inputs[0]) {
+    const auto is_dequantized = [&](const Value& value) {
+      return placement_.is_made_in_integers(value) ||
+             (value.producer && value.producer->is("DequantizeLinear"));
+    };
+    for (const Kernel* maker = nullptr; !is_dequantized(*source); source = maker->node->inputs[0]) {
       maker = placement_.kernel_of(source->producer);
       if (!maker || maker->role != Role::moving) return;
     }

@@ -37,11 +37,12 @@ class Maker {
 
   Recipe make() {
     if (!wanted_.methods.empty() && shop_.data.size() < least_feeds) {
-      if (!wanted_.automatic)
-        fail("accuracy recovery needs at least {} feeds of samples, and there are {}", least_feeds,
-             shop_.data.size());
-      progress_.note(fmt::format("accuracy recovery needs at least {} feeds of samples, so it is left out",
-                                 least_feeds));
+      const std::string shortage = fmt::format(
+          "accuracy recovery needs at least {} feeds of calibration samples, and has {}: give more samples, "
+          "or raise --samples",
+          least_feeds, shop_.data.size());
+      if (!wanted_.automatic) throw Error(shortage);
+      progress_.note(shortage);
       wanted_ = {};
     }
     if (plain_.int8_layers().empty()) wanted_ = {};

@@ -27,7 +27,6 @@ TEST(NoOps, AreRemoved) {
         "h = Slice(x, int64[1]{-9}, int64[1]{9}, int64[1]{1})",
         "h = Pad(x, int64[8]{0, 0, 0, 0, 0, 0, 0, 0})",
         "h = Split<num_outputs = 1>(x)",
-        "h = Sum(x)",
         "h = Transpose<perm = [0, 1, 2, 3]>(x)",
         "h = MaxPool<kernel_shape = [1, 1]>(x)",
         "n = Neg(x) h = Neg(n)",

@@ -31,7 +31,8 @@ std::string obstacle(const Node& node, int64_t opset) {
     return "its weights are quantized already, and keep their scales";
   if (!weights) return "its second input is not constant";
   if (weights->dtype() != DType::float32)
-    return fmt::format("its weights are {}, not float32", to_string(weights->dtype()));
+    return fmt::format("its weights are {}; only float32 is quantized, so export the model in that",
+                       to_string(weights->dtype()));
   if (weights->size() == 0) return "its weights are empty";
   if (opset < first_opset)
     return fmt::format("INT8 needs opset {}, and the model could not be converted from {}", first_opset,
