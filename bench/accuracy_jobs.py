@@ -65,15 +65,19 @@ def by_nncf(model: str, samples: str, name: str, setting: str, output: str) -> R
         return {"fits": False}
     feeds = list(Samples(samples, name).feeds)
     overflow = nncf.OverflowFix.ENABLE if sums_saturate() else nncf.OverflowFix.DISABLE
-    quantized = nncf.quantize(
-        onnx.load(model),
-        nncf.Dataset(feeds),
-        preset=nncf.QuantizationPreset.MIXED,
-        subset_size=len(feeds),
-        fast_bias_correction=setting != "full-bias-correction",
-        model_type=nncf.ModelType.TRANSFORMER if transformer else None,
-        advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=overflow),
-    )
+    try:
+        quantized = nncf.quantize(
+            onnx.load(model),
+            nncf.Dataset(feeds),
+            preset=nncf.QuantizationPreset.MIXED,
+            subset_size=len(feeds),
+            fast_bias_correction=setting != "full-bias-correction",
+            model_type=nncf.ModelType.TRANSFORMER if transformer else None,
+            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=overflow),
+        )
+    except Exception as error:
+        print(f"NNCF failed at the setting {setting}: {error}", file=sys.stderr)
+        return {"fits": False}
     onnx.save(quantized, output)
     return {"fits": True}
 

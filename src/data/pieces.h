@@ -18,7 +18,7 @@ class Pieces : public Dataset {
   std::vector<Path> files() const final { return files_; }
 
  protected:
-  Pieces(const DataOptions& options, const Signature& model);
+  Pieces(const DataOptions& options, Signature model);
 
   /// `per_feed` pieces are joined along the first axis; inputs of rank 0 come from the first of them.
   void set_pieces(size_t count, size_t per_feed);

@@ -12,8 +12,8 @@ Range unsaturated_range(const Node& gate) {
   // Past this, a sigmoid is within half a step of 0 or 1.
   constexpr float sigmoid_reach = 6.25F;
   if (gate.is("Sigmoid")) return {-sigmoid_reach, sigmoid_reach};
-  const float alpha = gate.get<float>("alpha", 0.2F);
-  const float beta = gate.get<float>("beta", 0.5F);
+  const auto alpha = gate.get<float>("alpha", 0.2F);
+  const auto beta = gate.get<float>("beta", 0.5F);
   return alpha > 0 ? Range{-beta / alpha, (1 - beta) / alpha} : Range{-unbounded, unbounded};
 }
 

@@ -28,7 +28,8 @@ Range percentile_range(const Statistics& statistics, const Range& full, double p
   const auto first_kept = [&](auto&& bins) -> std::optional<Range> {
     uint64_t dropped = 0;
     for (const Bin& bin : bins) {
-      if ((dropped += bin.count) > allowed) return bin.edges();
+      dropped += bin.count;
+      if (dropped > allowed) return bin.edges();
     }
     return std::nullopt;
   };
@@ -95,7 +96,9 @@ Range mse_range(const Statistics& statistics, const Range& full, bool symmetric)
   double least = error(shaped(best, symmetric));
   const auto shrink = [&](bool low, bool high) {
     const Range start = best;
-    for (float share = 1; share > 1e-3F; share *= 0.98F) {
+    // Down to a thousandth of the full range.
+    for (int step = 0; step < 342; ++step) {
+      const float share = std::pow(0.98F, static_cast<float>(step));
       const Range range{low ? full.low * share : start.low, high ? full.high * share : start.high};
       if (const double found = error(shaped(range, symmetric)); found < least) {
         least = found;

@@ -33,7 +33,7 @@ Sums sums_of(const Observation& seen, const ChannelView& view) {
   const auto channels = static_cast<Eigen::Index>(view.channels);
   Sums sums(channels);
   if (seen.values.empty()) return sums;
-  sums.count = static_cast<double>(seen.values.size() / view.channels);
+  sums.count = static_cast<double>(seen.values.size()) / static_cast<double>(view.channels);
   const auto run =
       view.channels_last ? 1 : static_cast<Eigen::Index>(seen.values.size() / view.channels / seen.shape[0]);
   for (const float* next = seen.values.data(); next != seen.values.data() + seen.values.size();

@@ -146,7 +146,7 @@ class WeightFitter {
         options_(options),
         weights_(weight_matrix(kernel)),
         layout_(kernel, weights_),
-        has_bias_(options.bias && (kernel.bias_value() || !kernel.node->is("MatMul"))) {
+        has_bias_(kernel.bias_value() || !kernel.node->is("MatMul")) {
     const bool second_order = options.rounding && layout_.inputs <= most_compensated_inputs;
     const size_t wanted = layout_.groups > 1 ? 4096 : std::clamp<size_t>(6 * layout_.inputs, 8192, 16384);
     moments_ = measure(Patches(kernel, inputs.floats, inputs.split.fit, wanted), inputs, weights_, layout_,
@@ -156,16 +156,14 @@ class WeightFitter {
     check_outputs_ = layout_.apply(weights_, check.gather(inputs.floats, {}, 0, check.size()));
   }
 
-  LayerFit fit() {
-    Candidate best{round_plainly(weights_)};
-    Matrix errors = errors_of(best.weights);
-    best.error = errors.squaredNorm();
+  LayerFit fit(const QuantizedWeights& start) {
+    Candidate best{start, errors_of(start).squaredNorm()};
     const auto consider = [&](QuantizedWeights weights) {
       if (has_bias_) weights.bias = corrected_bias(weights);
       if (const float error = errors_of(weights).squaredNorm(); error < best.error)
         best = {std::move(weights), error};
     };
-    if (has_bias_ && moments_.count > 0) consider(best.weights);
+    if (options_.bias && has_bias_ && moments_.count > 0) consider(best.weights);
     if (auto compensated = round_with_compensation()) consider(std::move(*compensated));
     const float signal = (check_outputs_.colwise() - check_outputs_.rowwise().mean()).squaredNorm();
     return {std::move(best.weights), 10 * std::log10((signal + 1e-30) / (best.error + 1e-30))};
@@ -176,11 +174,6 @@ class WeightFitter {
     QuantizedWeights weights;
     float error = 0;
   };
-
-  QuantizedWeights round_plainly(const Matrix& weights, std::optional<WeightGrid> grid = std::nullopt) const {
-    const Tensor tensor = weight_tensor(kernel_, weights);
-    return round_to_nearest(kernel_, tensor, grid ? *grid : grid_for(tensor));
-  }
 
   WeightGrid grid_for(const Tensor& weights) const {
     return choose_grid(kernel_, weights, inputs_.encoding, options_.weights, options_.arithmetic);
@@ -193,13 +186,11 @@ class WeightFitter {
     return matrix;
   }
 
-  Vector mean_error(const Matrix& weights) const {
-    return moments_.error_mean + layout_.apply(weights_ - weights, moments_.input_mean).col(0);
-  }
-
   std::vector<float> corrected_bias(const QuantizedWeights& weights) const {
     std::vector<float> bias = kernel_.bias();
-    Eigen::Map<Vector>(bias.data(), std::ssize(bias)) += mean_error(decoded(weights));
+    Eigen::Map<Vector> moved(bias.data(), std::ssize(bias));
+    moved += layout_.apply(weights_ - decoded(weights), moments_.input_mean).col(0);
+    if (options_.bias) moved += moments_.error_mean;
     return bias;
   }
 
@@ -248,7 +239,7 @@ class WeightFitter {
       target(rows_of(group), factor->order) =
           round_with_feedback(factor->lower, ordered, scales(rows_of(group)), grid).transpose();
     });
-    return round_plainly(target, grid);
+    return round_to_nearest(kernel_, weight_tensor(kernel_, target), grid);
   }
 
   const Kernel& kernel_;
@@ -290,8 +281,9 @@ Encoding fit_clipping(const Kernel& kernel, const std::vector<Tensor>& floats, c
   return checked[1] < checked[0] ? best : start;
 }
 
-LayerFit fit_weights(const Kernel& kernel, const LayerInputs& inputs, const FitOptions& options) {
-  return WeightFitter(kernel, inputs, options).fit();
+LayerFit fit_weights(const Kernel& kernel, const QuantizedWeights& start, const LayerInputs& inputs,
+                     const FitOptions& options) {
+  return WeightFitter(kernel, inputs, options).fit(start);
 }
 
 }  // namespace planish

@@ -28,7 +28,8 @@ struct FitOptions {
   /// Rounds each weight so as to cancel the errors of those before it (GPTQ), towards weights that are
   /// themselves adjusted to cancel the errors in the layer's input.
   bool rounding = true;
-  /// Moves the bias by the mean error of the output.
+  /// Moves the bias by the whole mean error of the output. Without it, rounding moves it for its own error
+  /// alone.
   bool bias = true;
   WeightOptions weights;
   Arithmetic arithmetic;
@@ -40,6 +41,8 @@ struct LayerFit {
   double snr_db = 0;
 };
 
-LayerFit fit_weights(const Kernel& kernel, const LayerInputs& inputs, const FitOptions& options);
+/// Returns `start` unless a fit does better on the samples to check on.
+LayerFit fit_weights(const Kernel& kernel, const QuantizedWeights& start, const LayerInputs& inputs,
+                     const FitOptions& options);
 
 }  // namespace planish

@@ -27,10 +27,10 @@ Split split_of(const Dataset& data) {
 
 class Maker {
  public:
-  Maker(const Workshop& workshop, const Requests& requests, const Recovery& recovery, Progress& progress)
+  Maker(const Workshop& workshop, const Requests& requests, Recovery recovery, Progress& progress)
       : shop_(workshop),
         requests_(requests),
-        wanted_(recovery),
+        wanted_(std::move(recovery)),
         progress_(progress),
         split_(split_of(workshop.data)),
         plain_(workshop.model, workshop.find_kernels(workshop.model), requests) {}
@@ -47,7 +47,10 @@ class Maker {
     }
     if (plain_.int8_layers().empty()) wanted_ = {};
     Recipe recipe = rescaled();
-    fit_layers(recipe);
+    fit_layers(recipe, {Method::clip, Method::round});
+    // In a network whose activations are mostly zero, taking out the mean that noise adds also shrinks the
+    // signal. No single layer shows that, so this is a pass of its own, which the outputs decide on.
+    fit_layers(recipe, {Method::bias});
     return recipe;
   }
 
@@ -107,29 +110,31 @@ class Maker {
     return std::move(*best);
   }
 
-  // Clipping, rounding and bias each have to help their own layer too.
-  void fit_layers(Recipe& recipe) {
-    const RefineOptions options{
-        wants(Method::clip),
-        {wants(Method::round), wants(Method::bias), shop_.scheme.weights, shop_.arithmetic},
-        shop_.cache};
-    if (!options.clipping && !options.fit.rounding && !options.fit.bias) return;
+  // Each method has to help its own layer too.
+  void fit_layers(Recipe& recipe, std::set<Method> methods) {
+    std::erase_if(methods, [&](Method method) { return !wants(method); });
+    if (methods.empty()) return;
+    const RefineOptions options{methods.contains(Method::clip),
+                                {methods.contains(Method::round), methods.contains(Method::bias),
+                                 shop_.scheme.weights, shop_.arithmetic},
+                                shop_.cache};
+    std::map<std::string, double> ratios;
     Parameters parameters = recipe.parameters;
     try {
-      recipe.layer_snr_db =
-          refine(shop_.runtime, recipe.placement, parameters, shop_.data, split_, options, progress_);
+      ratios = refine(shop_.runtime, recipe.placement, parameters, shop_.data, split_, options, progress_);
     } catch (const Error& error) {
       if (!wanted_.automatic) throw;
       return progress_.note(fmt::format("the layers were not fitted one by one: {}", error.what()));
     }
     if (wanted_.automatic) {
       if (!loss_) loss_ = loss_of(recipe.placement, recipe.parameters);
-      if (!(loss_of(recipe.placement, parameters) < *loss_)) return recipe.layer_snr_db.clear();
+      const double loss = loss_of(recipe.placement, parameters);
+      if (!(loss < *loss_)) return;
+      loss_ = loss;
     }
     recipe.parameters = std::move(parameters);
-    for (const Method method : {Method::clip, Method::round, Method::bias}) {
-      if (wants(method)) recipe.recovery.methods.insert(method);
-    }
+    recipe.layer_snr_db = std::move(ratios);
+    recipe.recovery.methods.merge(methods);
   }
 
   const Workshop& shop_;

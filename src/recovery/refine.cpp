@@ -109,14 +109,19 @@ std::map<std::string, double> refine(const Runtime& runtime, const Placement& pl
     const std::vector<Tensor> floats = in_float.compute(placement.model(), input);
     if (options.clipping && can_choose_clipping(placement, input)) {
       Encoding& encoding = parameters.activations.at(input.name);
-      encoding = fit_clipping(*kernel, floats, positions, encoding);
+      const Encoding before = std::exchange(encoding, fit_clipping(*kernel, floats, positions, encoding));
+      // The bias has to fit its 32 bits on the new scale.
+      if (encoding != before)
+        parameters.weights.at(kernel->id()) = round_to_nearest(
+            *kernel, kernel->weights(),
+            choose_grid(*kernel, kernel->weights(), encoding, options.fit.weights, options.fit.arithmetic));
     }
     const Model model = insert_qdq(placement, parameters, options.fit.arithmetic);
     const std::vector<Tensor> codes =
         quantized.compute(model, *node_named(model, kernel->id()).inputs[0]->producer->inputs[0]);
     const Encoding& encoding = parameters.encoding(placement, input);
-    const FittedLayer fitted{encoding,
-                             fit_weights(*kernel, {floats, codes, encoding, positions}, options.fit)};
+    const FittedLayer fitted{encoding, fit_weights(*kernel, parameters.weights.at(kernel->id()),
+                                                   {floats, codes, encoding, positions}, options.fit)};
     cache.add(fitted);
     adopt(*kernel, fitted);
   }

@@ -13,7 +13,10 @@ namespace {
 // It runs again with each of its readers, so that they can fuse with it and its float result is never kept.
 bool is_dequantizer(const Node* node) { return node && node->is("DequantizeLinear"); }
 
-const Node& outermost(const Node& node) { return node.graph->parent ? outermost(*node.graph->parent) : node; }
+const Node& outermost(const Node* node) {
+  while (node->graph->parent) node = node->graph->parent;
+  return *node;
+}
 
 }  // namespace
 
@@ -26,7 +29,7 @@ Replay::Replay(const Runtime& runtime, const std::vector<Port>& inputs, const st
 
 bool Replay::is_needed(const Value& value) const {
   return std::ranges::any_of(value.uses, [&](const Use& use) {
-    const Node& reader = outermost(*use.node);
+    const Node& reader = outermost(use.node);
     return is_dequantizer(&reader) ? is_needed(*reader.output()) : !has_run(reader);
   });
 }

@@ -97,7 +97,7 @@ class Rescaler {
     Array bias = to_array(kernel.bias());
     if (change.input_scales.size() > 0) {
       if (!change.input_shifts.isZero(0)) bias += (weights * change.input_shifts.matrix()).array();
-      const Eigen::Index groups = kernel.node->get<int64_t>("group", 1);
+      const auto groups = kernel.node->get<int64_t>("group", 1);
       const Eigen::Index channels = change.input_scales.size() / groups;
       for (Eigen::Index row = 0; row < weights.rows(); ++row) {
         Eigen::Map<Matrix>(weights.row(row).data(), channels, weights.cols() / channels).array().colwise() *=

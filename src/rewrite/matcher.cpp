@@ -113,6 +113,7 @@ class Matcher {
       }
     }
     std::vector<Operand> operands;
+    operands.reserve(exprs.size());
     for (size_t index = 0; index < exprs.size(); ++index) operands.push_back({node.input(index), &node});
     if (match_all(exprs, operands, next)) return true;
     if (exprs.size() != 2 || !is_commutative(node)) return false;

@@ -43,7 +43,7 @@ class Entry {
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
     const auto found = std::ranges::find(names, name);
     if (found == names.end())
-      fail("\"{}\" of {} is \"{}\", not one of: {}", key, place_, text(key), fmt::join(names, ", "));
+      fail(R"("{}" of {} is "{}", not one of: {})", key, place_, text(key), fmt::join(names, ", "));
     return static_cast<Enum>(found - names.begin());
   }
 
