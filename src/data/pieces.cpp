@@ -6,7 +6,8 @@
 
 namespace planish {
 
-Pieces::Pieces(const DataOptions& options, Signature model) : model_(std::move(model)), classes_(options.classes) {
+Pieces::Pieces(const DataOptions& options, Signature model)
+    : model_(std::move(model)), classes_(options.classes) {
   std::error_code error;
   if (!std::filesystem::is_directory(options.source, error)) add_file(options.source);
   if (!options.classes.empty()) add_file(options.classes);

@@ -40,7 +40,7 @@ std::vector<size_t> draw_samples(const std::vector<Candidate>& candidates, size_
     samples += candidates[index].samples;
     const bool first = index == order.front();
     if (skip > 0 && (first || samples <= skip)) continue;
-    if (limit > 0 && !drawn.empty() && samples - skip > limit) break;
+    if (limit > 0 && !first && samples - skip > limit) break;
     drawn.push_back(index);
   }
   std::ranges::sort(drawn);

@@ -57,15 +57,14 @@ SampleParts split_samples(Job& job, DataOptions options) {
     job.set_samples(std::min(count_samples(*wanted), total / 2));
     SampleParts parts{open_calibration_data(job, options)};
     options.skip = count_samples(*parts.calibration);
-    if (options.skip < total) {
+    try {
       options.limit = std::min(most_in_a_part, (total - options.skip + 1) / 2);
       parts.search = open_dataset(options, signature);
       options.skip += count_samples(*parts.search);
-    }
-    if (options.skip < total) {
       options.limit = most_in_a_part;
       parts.held_out = open_dataset(options, signature);
       return parts;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): one large file took the place of a whole part
     }
   }
   job.set_samples(requested);

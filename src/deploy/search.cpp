@@ -158,6 +158,7 @@ class Search {
     candidates.insert(candidates.begin(), &result_.candidates.front());
     std::vector<std::unique_ptr<Session>> owners;
     std::vector<Session*> sessions;
+    sessions.reserve(candidates.size());
     for (const Build* candidate : candidates) {
       sessions.push_back(owners
                              .emplace_back(job_.target().runtime().load(to_image(candidate->model),

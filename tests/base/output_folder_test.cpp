@@ -15,7 +15,8 @@ int renames_until_death = -1;
 // Takes the place of the C library's, so that a test can die before each rename in turn.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int rename(const char* from, const char* to) noexcept {
-  if (renames_until_death >= 0 && renames_until_death-- == 0) _exit(1);
+  if (renames_until_death == 0) _exit(1);
+  --renames_until_death;
   return renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 

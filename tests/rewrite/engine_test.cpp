@@ -26,6 +26,7 @@ Pattern gelu() {
 
 std::vector<std::string> step_ids(const Plan& plan) {
   std::vector<std::string> ids;
+  ids.reserve(plan.steps.size());
   for (const Step& step : plan.steps) ids.push_back((step.apply ? "" : "off:") + step.id);
   return ids;
 }

@@ -13,7 +13,7 @@ bool is_float32(const Value& value) { return value.type.dtype == DType::float32;
 // Zero must be one of the codes of its sloping part.
 Expr hard_sigmoid(const Expr& input) {
   return op("HardSigmoid", {input}).where([](const Value& result) {
-    const float beta = result.producer->get<float>("beta", 0.5F);
+    const auto beta = result.producer->get<float>("beta", 0.5F);
     return is_float32(result) && result.producer->get<float>("alpha", 0.2F) > 0 && beta >= 0 && beta <= 1;
   });
 }
