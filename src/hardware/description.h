@@ -19,6 +19,8 @@ struct Arithmetic {
   int depthwise_weight_limit = 127;
   /// The runtime quantizes a float Conv or Gemm by itself if it finds it between a DQ and a Q.
   bool quantizes_layers_between_qdq = false;
+  /// A depthwise 1 x 1 Conv is quicker than a Mul by one number for each channel.
+  bool scales_channels_by_conv = false;
 };
 
 /// What a target's compiler accepts and how it computes, on one family of processors.

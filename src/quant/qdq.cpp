@@ -171,8 +171,27 @@ class QdqWriter {
                        {encoding.scale}, stored(encoding.zero_point), {});
   }
 
+  static bool scales_channels(const Node& node) {
+    const Tensor* factors = node.is("Mul") ? node.constant_input(1) : nullptr;
+    return factors && factors->rank() == 3 && factors->size() > 1 && node.inputs[0]->rank() == 4 &&
+           node.inputs[0]->size(1) == factors->size() && factors->shape()[0] == factors->size() &&
+           std::ranges::min(factors->values<float>()) > 0;
+  }
+
+  // Every weight is 1, and the factors are their scales.
+  void turn_into_conv(const Node& mul, const Tensor& factors) {
+    const Tensor ones =
+        Tensor::from<int8_t>({factors.size(), 1, 1, 1}, std::vector<int8_t>(factors.size(), 1));
+    const std::vector scales(factors.values<float>().begin(), factors.values<float>().end());
+    model_.set_input(mul, 1, dequantized(mul, mul.name + "/weight", ones, scales, 0, 0));
+    model_.edit(mul).op = "Conv";
+    model_.edit(mul).attributes = {{"group", factors.size()}};
+  }
+
   void quantize_constants(const Kernel& kernel) {
     const Node& node = copy_[*kernel.node];
+    if (arithmetic_.scales_channels_by_conv && scales_channels(*kernel.node))
+      return turn_into_conv(node, *kernel.node->constant_input(1));
     for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
       if (const Tensor* tensor = kernel.node->constant_input(operand))
         model_.set_input(node, operand, exact_constant(node, *tensor));

@@ -13,7 +13,9 @@ Arithmetic arithmetic_on(Processor processor) {
   return {.activation_type = processor == Processor::arm ? DType::int8 : DType::uint8,
           .weight_limit = may_saturate ? 64 : 127,
           .depthwise_weight_limit = 127,
-          .quantizes_layers_between_qdq = true};
+          .quantizes_layers_between_qdq = true,
+          // QLinearMul broadcasts on one thread, and a pixel at a time.
+          .scales_channels_by_conv = true};
 }
 
 }  // namespace
