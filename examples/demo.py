@@ -14,33 +14,33 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 MODEL = "timm:resnet18.a1_in1k"
-# No photograph is on both sides, so the report is on scenes that calibration never saw.
-CALIBRATION = [
+PHOTOGRAPHS = [
     "astronaut.png",
-    "coffee.png",
-    "rocket.jpg",
-    "camera.png",
-    "grass.png",
-    "hubble_deep_field.jpg",
-]
-EVALUATION = [
-    "chelsea.png",
-    "motorcycle_left.png",
-    "coins.png",
-    "clock_motion.png",
     "brick.png",
+    "camera.png",
+    "chelsea.png",
+    "clock_motion.png",
+    "coffee.png",
+    "coins.png",
+    "grass.png",
     "gravel.png",
+    "hubble_deep_field.jpg",
+    "motorcycle_left.png",
+    "rocket.jpg",
 ]
-CROPS_EACH = 40
+CROPS_EACH = 24
 
 
-def write_crops(photographs: list[str], folder: Path) -> None:
+def write_crops(half: int, folder: Path) -> None:
+    """Crop from the left (0) or the right (1) half of each photograph, so that the two sets share no pixel."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    for name in photographs:
+    for name in PHOTOGRAPHS:
         draw = random.Random(name)
         with (files("skimage") / "data" / name).open("rb") as file:
             photograph = Image.open(file).convert("RGB")
+        width = photograph.width // 2
+        photograph = photograph.crop((half * width, 0, (half + 1) * width, photograph.height))
         for index in range(CROPS_EACH):
             side = round(min(photograph.size) * draw.uniform(0.5, 1))
             left, top = (draw.randint(0, extent - side) for extent in photograph.size)
@@ -58,11 +58,11 @@ def planish(*arguments: str | Path) -> None:
 
 def main(folder: Path) -> None:
     calibration, evaluation, model = folder / "calibration", folder / "evaluation", folder / "resnet18.onnx"
-    write_crops(CALIBRATION, calibration)
-    write_crops(EVALUATION, evaluation)
+    write_crops(0, calibration)
+    write_crops(1, evaluation)
     print(
         f"The samples are seeded crops and flips of scikit-image's photographs, {CROPS_EACH} of each:\n"
-        f"{len(CALIBRATION)} photographs to calibrate on, and {len(EVALUATION)} others to report on.\n"
+        "from their left halves to calibrate on, and from their right halves to report on.\n"
         "They have no labels, so the table shows agreement with the float model in place of accuracy."
     )
     if not model.exists():

@@ -47,7 +47,8 @@ Status run(std::span<char*> arguments) {
     stop_on_signals();
     const Json result = invocation->run(progress);
     print(invocation->json ? to_text(result) : invocation->render(result));
-    return result.value("supported", true) ? done : failed;
+    const bool contradicted = result.value(Json::json_pointer("/verdict/contradicted"), false);
+    return result.value("supported", true) && !contradicted ? done : failed;
   } catch (const UsageError& error) {
     return report(error.what(), wrong_usage, json);
   } catch (const Cancelled&) {

@@ -129,7 +129,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   Delivery delivery = choose_delivery(bench, result, held_out, options.max_drop, progress);
   if (evaluator) {
     progress.begin("Evaluating", evaluation_data->size());
-    delivery.evaluation = evaluator->assess(delivery.build->model, progress);
+    add_evaluation(delivery, evaluator->assess(delivery.build->model, progress), options.max_drop);
     delivery.evaluation_held_out = !share_files(*evaluation_data, *samples.calibration);
     if (!delivery.evaluation_held_out)
       job.note("--eval and --calib share files, so the report may flatter the build");

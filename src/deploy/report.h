@@ -16,6 +16,8 @@ struct Delivery {
   /// On the user's evaluation data.
   std::optional<Assessment> evaluation;
   bool evaluation_held_out = true;
+  /// The whole interval of the drop on the evaluation data is over the budget.
+  bool contradicted = false;
   std::vector<Layer> profile;
   std::map<std::string, LayerCheck> checks;
   /// Builds that ranked higher, by name, with what ruled each out.

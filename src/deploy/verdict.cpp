@@ -93,4 +93,15 @@ Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee
   }
 }
 
+void add_evaluation(Delivery& delivery, Assessment evaluation, double max_drop) {
+  const Interval drop = evaluation.drop.value_or(evaluation.estimated_drop);
+  delivery.evaluation = std::move(evaluation);
+  delivery.contradicted = delivery.build->quantized && drop.low > max_drop;
+  if (!delivery.contradicted) return;
+  delivery.verdict += fmt::format(
+      " But on the --eval samples it loses {:.2f} points, which is over the budget: they differ from the "
+      "--calib samples, so calibrate on more that are like them.",
+      drop.value);
+}
+
 }  // namespace planish

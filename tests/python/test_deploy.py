@@ -127,6 +127,14 @@ def test_stops_when_the_float_model_fails_on_the_labels(x):
     assert "labels or the preprocessing are wrong" in message
 
 
+def test_says_so_when_the_evaluation_samples_break_the_budget(x):
+    np.save("larger.npy", 20 * x)
+    arguments = ["--calib", "x.npy", "--eval", "larger.npy", "--recovery", "none", "--threads", 1]
+    verdict = report("deploy", "model.onnx", *arguments, "-o", "out", status=1)["verdict"]
+    assert verdict["contradicted"]
+    assert "over the budget" in verdict["text"]
+
+
 def test_the_users_metric_sets_the_budget(x):
     def exactness(outputs, sample):
         assert sample.name.startswith("x.npy[")

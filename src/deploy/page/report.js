@@ -58,7 +58,7 @@ function showSummary() {
   byId("model").textContent = report.model;
   byId("context").textContent = `${device.runtime} on ${device.processor}, ${device.threads} threads`;
   byId("verdict").textContent = verdict.text;
-  byId("verdict").classList.toggle("quantized", verdict.quantized);
+  byId("verdict").classList.toggle("quantized", verdict.quantized && !verdict.contradicted);
 
   const interval = ({ points, low, high }) => `${fixed(points, 2)} (95%: ${fixed(low, 2)} to ${fixed(high, 2)})`;
   const samples = `${evaluation.samples} ${evaluation.held_out ? "held-out" : "calibration"} samples`;
