@@ -32,7 +32,7 @@ CROPS_EACH = 24
 
 
 def write_crops(half: int, folder: Path) -> None:
-    """Crop from the left (0) or the right (1) half of each photograph, so that the two sets share no pixel."""
+    """Crop from the left (0) or the right (1) half of each photograph, so the two sets share no pixel."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     for name in PHOTOGRAPHS:
