@@ -41,16 +41,24 @@ def main() -> int:
     arguments = parser.parse_args()
 
     out, err = _take_over(1), _take_over(2)
+    received: list[int] = []
+
     # Unwinding removes the half-written file.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        sys.exit(128 + number)
+
+    def on_stage(stage: str) -> None:
+        # An exception that is raised while a library is being imported can get lost there.
+        if received:
+            sys.exit(128 + received[0])
+        if err.isatty():
+            err.write(f"{stage}\n")
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
     try:
-        summary = import_model(
-            arguments.source,
-            arguments.output,
-            on_stage=lambda stage: err.isatty() and err.write(f"{stage}\n"),
-        )
-    except KeyboardInterrupt:
-        return 130
+        summary = import_model(arguments.source, arguments.output, on_stage=on_stage)
     except ModelImportError as error:
         print(f"planish: error: {error}", file=err)
         if arguments.json:
