@@ -6,12 +6,7 @@
 namespace planish {
 namespace {
 
-using Array = Eigen::ArrayXf;
 using Eigen::Index;
-
-Array to_array(const std::vector<float>& values) {
-  return Eigen::Map<const Array>(values.data(), std::ssize(values));
-}
 
 // A tensor of the class, by channel.
 struct Activation {

@@ -10,7 +10,12 @@ namespace planish {
 
 using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using Vector = Eigen::VectorXf;
+using Array = Eigen::ArrayXf;
 using MatrixView = Eigen::Ref<const Matrix>;
+
+inline Array to_array(std::span<const float> values) {
+  return Eigen::Map<const Array>(values.data(), std::ssize(values));
+}
 
 // Eigen is compiled for the oldest processor that Planish runs on. Large products go to ONNX Runtime instead,
 // which has kernels for the one at hand. All of these give the same bits on any number of threads.

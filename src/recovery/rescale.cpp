@@ -7,13 +7,7 @@
 namespace planish {
 namespace {
 
-using Array = Eigen::ArrayXf;
-
 Tensor to_tensor(const Array& values) { return Tensor::vector(std::vector(values.begin(), values.end())); }
-
-Array to_array(std::span<const float> values) {
-  return Eigen::Map<const Array>(values.data(), std::ssize(values));
-}
 
 // Edits a copy of the float model. Its arguments are parts of the original, which the placement refers to.
 class Rescaler {
