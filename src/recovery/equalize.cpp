@@ -1,12 +1,16 @@
 #include "recovery/equalize.h"
 
 #include "base/parallel.h"
+#include "data/subset.h"
 #include "recovery/matrix.h"
 
 namespace planish {
 namespace {
 
 using Eigen::Index;
+
+// Of a class's tensors, on each half of the samples.
+using Halves = std::array<std::span<const ChannelStatistics>, 2>;
 
 // A tensor of the class, by channel.
 struct Activation {
@@ -15,6 +19,9 @@ struct Activation {
   Array high;
   Array variance;
   bool saturates = false;
+  /// The same extremes on each half of the samples.
+  std::array<Array, 2> half_lows;
+  std::array<Array, 2> half_highs;
 
   Range range(const Array& scales) const {
     const Array own = scales(member->scales);
@@ -62,17 +69,22 @@ Consumer consumer_of(const Kernel& kernel, const Activation& input, const Arithm
 // Predicts the rounding noise in the outputs of a class's readers, as a share of their power.
 class NoiseModel {
  public:
-  NoiseModel(const ScaleClass& group, std::span<const ChannelStatistics> statistics,
-             const Placement& placement, const Scheme& scheme, const Arithmetic& arithmetic)
+  NoiseModel(const ScaleClass& group, const Halves& statistics, const Placement& placement,
+             const Scheme& scheme, const Arithmetic& arithmetic)
       : per_channel_(scheme.weights.per_channel), gain_(Array::Zero(static_cast<Index>(group.scale_count))) {
     activations_.reserve(group.members.size());
     for (const Member& member : group.members) {
-      const ChannelStatistics& seen = statistics[activations_.size()];
+      const std::array seen{&statistics[0][activations_.size()], &statistics[1][activations_.size()]};
       const Range telling = telling_range(placement, *member.tensor);
+      const auto told = [&](const std::vector<float>& ends) -> Array {
+        return to_array(ends).max(telling.low).min(telling.high);
+      };
+      const std::array lows{told(seen[0]->low), told(seen[1]->low)};
+      const std::array highs{told(seen[0]->high), told(seen[1]->high)};
       const Activation& activation =
-          activations_.emplace_back(&member, to_array(seen.low).max(telling.low).min(telling.high),
-                                    to_array(seen.high).max(telling.low).min(telling.high),
-                                    to_array(seen.variance), std::isfinite(telling.low));
+          activations_.emplace_back(&member, lows[0].min(lows[1]), highs[0].max(highs[1]),
+                                    (to_array(seen[0]->variance) + to_array(seen[1]->variance)) / 2,
+                                    std::isfinite(telling.low), lows, highs);
       for (size_t use = 0; use < member.readers.size(); ++use) {
         if (member.readers[use] == Reader::weights) {
           const Kernel& kernel = *placement.kernel_of(member.tensor->uses[use].node);
@@ -90,8 +102,9 @@ class NoiseModel {
   std::vector<float> centre() {
     Activation& only = activations_[0];
     const Array middle = (only.low + only.high) / 2;
-    only.low -= middle;
-    only.high -= middle;
+    for (Array* ends : {&only.low, &only.high, &only.half_lows[0], &only.half_lows[1], &only.half_highs[0],
+                        &only.half_highs[1]})
+      *ends -= middle;
     return {middle.begin(), middle.end()};
   }
 
@@ -109,11 +122,12 @@ class NoiseModel {
     return steps_squared / 12;
   }
 
-  /// How much of its tensors' range each channel takes, at most 1.
-  Array activation_reach() const {
+  /// How much of its tensors' range each channel takes, at most 1: on one half of the samples, or on all.
+  Array activation_reach(std::optional<size_t> half) const {
     Array reach = Array::Zero(gain_.size());
     for (const Activation& activation : activations_) {
-      const Array own = activation.high.max(-activation.low);
+      const Array own = half ? activation.half_highs.at(*half).max(-activation.half_lows.at(*half)).eval()
+                             : activation.high.max(-activation.low).eval();
       reach(activation.member->scales) =
           reach(activation.member->scales).max(own / std::max(own.maxCoeff(), 1e-30F)).eval();
     }
@@ -153,23 +167,31 @@ class NoiseModel {
 
 // scale = activations^strength / weights^(1 - strength) is SmoothQuant, and at one half cross-layer
 // equalization.
-std::vector<Array> candidate_scales(const NoiseModel& model, bool exact_in_8_bits) {
-  // A channel that these samples hardly woke may wake on others, so it keeps room to.
-  constexpr float least_reach = 1.0F / 128;
-  const Array activations = model.activation_reach().max(least_reach);
-  const Array weights = model.weight_reach().max(least_reach);
-  std::vector<Array> candidates;
+struct Formula {
+  float strength;
+  float counterweight;
+  /// A channel that these samples hardly woke may wake on others, so it keeps this much room to.
+  float least_reach;
+
+  Array scales(const Array& activations, const Array& weights, bool exact_in_8_bits) const {
+    Array scales = activations.max(least_reach).pow(strength) / weights.max(1.0F / 128).pow(counterweight);
+    scales /= scales.maxCoeff();
+    return exact_in_8_bits ? ((scales * 255).ceil() / 255).eval() : scales;
+  }
+};
+
+std::vector<Formula> formulas() {
+  std::vector<Formula> all;
   for (const float strength : {0.25F, 0.5F, 0.65F, 0.8F, 0.9F}) {
     for (const float counterweight : {0.0F, 1 - strength}) {
-      Array scales = activations.pow(strength) / weights.pow(counterweight);
-      scales /= scales.maxCoeff();
-      candidates.push_back(exact_in_8_bits ? ((scales * 255).ceil() / 255).eval() : scales);
+      for (const float least_reach : {1.0F / 128, 1.0F / 16, 1.0F / 4})
+        all.push_back({strength, counterweight, least_reach});
     }
   }
-  return candidates;
+  return all;
 }
 
-std::optional<Scaling> choose_scaling(const ScaleClass& group, std::span<const ChannelStatistics> statistics,
+std::optional<Scaling> choose_scaling(const ScaleClass& group, const Halves& statistics,
                                       const Placement& placement, const Scheme& scheme,
                                       const Arithmetic& arithmetic) {
   NoiseModel model(group, statistics, placement, scheme, arithmetic);
@@ -186,9 +208,17 @@ std::optional<Scaling> choose_scaling(const ScaleClass& group, std::span<const C
   const bool adds_operators =
       group.has(Source::inserted) || group.has(Reader::restored) || group.has(Reader::gate);
   float least = adds_operators ? std::min(before / 1.5F, before - least_saving) : before / 1.05F;
-  for (const Array& scales : candidate_scales(model, group.has(Reader::gate))) {
-    if (const float noise = model.noise(scales); noise < least) {
+  const Array weights = model.weight_reach();
+  const std::array halves{model.activation_reach(0), model.activation_reach(1)};
+  const bool exact = group.has(Reader::gate);
+  for (const Formula& formula : formulas()) {
+    // Scales from either half have to suit all the samples, which shows how channels overshoot on new ones.
+    const auto noise_from = [&](const Array& half) {
+      return model.noise(formula.scales(half, weights, exact));
+    };
+    if (const float noise = (noise_from(halves[0]) + noise_from(halves[1])) / 2; noise < least) {
       least = noise;
+      const Array scales = formula.scales(model.activation_reach(std::nullopt), weights, exact);
       scaling.scales.assign(scales.begin(), scales.end());
     }
   }
@@ -215,13 +245,18 @@ std::vector<Scaling> choose_scalings(const Runtime& runtime, const Placement& pl
     for (const Member& member : group.members)
       views.push_back({member.tensor, group.channels_last, member.scales.size()});
   }
-  const std::vector<ChannelStatistics> statistics =
-      measure_channels(runtime, placement.model(), views, data, progress);
+  const auto measure_half = [&](size_t first) {
+    std::vector<size_t> feeds;
+    for (size_t feed = first; feed < data.size(); feed += 2) feeds.push_back(feed);
+    return measure_channels(runtime, placement.model(), views, Subset(data, feeds), progress);
+  };
+  const std::array statistics{measure_half(0), measure_half(1)};
 
   std::vector<std::optional<Scaling>> chosen(classes.size());
   parallel_for(classes.size(), [&](size_t index, size_t /*worker*/) {
-    chosen[index] = choose_scaling(classes[index], std::span(statistics).subspan(first_views[index]),
-                                   placement, scheme, arithmetic);
+    const Halves own{std::span(statistics[0]).subspan(first_views[index]),
+                     std::span(statistics[1]).subspan(first_views[index])};
+    chosen[index] = choose_scaling(classes[index], own, placement, scheme, arithmetic);
   });
   std::vector<Scaling> scalings;
   for (auto& scaling : chosen) {
