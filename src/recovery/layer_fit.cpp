@@ -163,7 +163,7 @@ class WeightFitter {
       if (const float error = errors_of(weights).squaredNorm(); error < best.error)
         best = {std::move(weights), error};
     };
-    if (options_.bias && has_bias_ && moments_.count > 0) consider(best.weights);
+    if (options_.bias && has_bias_ && moments_.count > 0) consider(with_gain_restored(best.weights));
     if (auto compensated = round_with_compensation()) consider(std::move(*compensated));
     const float signal = (check_outputs_.colwise() - check_outputs_.rowwise().mean()).squaredNorm();
     return {std::move(best.weights), 10 * std::log10((signal + 1e-30) / (best.error + 1e-30))};
@@ -184,6 +184,24 @@ class WeightFitter {
     matrix.array() -= static_cast<float>(weights.grid.zero_point);
     matrix.array().colwise() *= Eigen::Map<const Eigen::ArrayXf>(weights.grid.scales.data(), matrix.rows());
     return matrix;
+  }
+
+  // Noise and clipping weaken the signal a little. Moving only the mean back would then raise the thresholds
+  // of the activations that follow, which weakens it further in every layer.
+  QuantizedWeights with_gain_restored(QuantizedWeights weights) const {
+    constexpr float most_gain = 1.1F;
+    const Patches patches(kernel_, inputs_.floats, inputs_.split.fit, 2 * check_patches);
+    Matrix wanted = layout_.apply(weights_, patches.gather(inputs_.floats, {}, 0, patches.size()));
+    const Matrix found =
+        layout_.apply(decoded(weights), patches.gather(inputs_.codes, inputs_.encoding, 0, patches.size()));
+    wanted.colwise() -= Vector(wanted.rowwise().mean());
+    const Vector power = wanted.rowwise().squaredNorm();
+    const Vector kept = wanted.cwiseProduct(found).rowwise().sum();
+    for (Index channel = 0; channel < power.size(); ++channel) {
+      const float gain = weights.grid.per_channel ? power[channel] / kept[channel] : power.sum() / kept.sum();
+      if (gain > 1 / most_gain) weights.grid.scales[channel] *= std::min(gain, most_gain);
+    }
+    return weights;
   }
 
   std::vector<float> corrected_bias(const QuantizedWeights& weights) const {

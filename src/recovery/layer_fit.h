@@ -28,8 +28,8 @@ struct FitOptions {
   /// Rounds each weight so as to cancel the errors of those before it (GPTQ), towards weights that are
   /// themselves adjusted to cancel the errors in the layer's input.
   bool rounding = true;
-  /// Moves the bias by the whole mean error of the output. Without it, rounding moves it for its own error
-  /// alone.
+  /// Moves the bias by the whole mean error of the output, and the scales by its loss of gain. Without it,
+  /// rounding moves the bias for its own error alone.
   bool bias = true;
   WeightOptions weights;
   Arithmetic arithmetic;

@@ -48,8 +48,7 @@ class Maker {
     if (plain_.int8_layers().empty()) wanted_ = {};
     Recipe recipe = rescaled();
     fit_layers(recipe, {Method::clip, Method::round});
-    // In a network whose activations are mostly zero, taking out the mean that noise adds also shrinks the
-    // signal. No single layer shows that, so this is a pass of its own, which the outputs decide on.
+    // What this does to later layers shows in no single one, so it is a pass that the outputs decide on.
     fit_layers(recipe, {Method::bias});
     return recipe;
   }
@@ -85,6 +84,9 @@ class Maker {
     return shop_.loss(insert_qdq(placement, parameters, shop_.arithmetic), split_.check);
   }
 
+  // By more than the luck of a few dozen samples would make it.
+  bool is_lower(double loss) const { return loss < 0.95 * *loss_; }
+
   Recipe rescaled() {
     if (!wants(Method::equalize) && !wants(Method::smooth)) return calibrated({}, {});
     // The plain build comes first, since calibration names a sample that is not finite.
@@ -102,7 +104,7 @@ class Maker {
       std::set<Method> methods = best->recovery.methods;
       methods.insert(method);
       Recipe candidate = calibrated(scalings, methods);
-      if (const double loss = loss_of(candidate.placement, candidate.parameters); loss < *loss_) {
+      if (const double loss = loss_of(candidate.placement, candidate.parameters); is_lower(loss)) {
         loss_ = loss;
         best = std::move(candidate);
       }
@@ -129,7 +131,7 @@ class Maker {
     if (wanted_.automatic) {
       if (!loss_) loss_ = loss_of(recipe.placement, recipe.parameters);
       const double loss = loss_of(recipe.placement, parameters);
-      if (!(loss < *loss_)) return;
+      if (!is_lower(loss)) return;
       loss_ = loss;
     }
     recipe.parameters = std::move(parameters);
