@@ -41,7 +41,7 @@ Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric,
                 .loss =
                     [this](const Model& model, const std::vector<size_t>& feeds) {
                       progress_.begin("Checking on other samples", feeds.size());
-                      return referee_.assess(model, progress_, feeds).loss;
+                      return referee_.typical_loss(model, progress_, feeds);
                     }} {
   job.advance_to(Phase::quantize);
   const Feed feed = data.feed(0);

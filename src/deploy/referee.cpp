@@ -1,5 +1,7 @@
 #include "deploy/referee.h"
 
+#include <cmath>
+
 #include "base/parallel.h"
 #include "deploy/evaluation.h"
 #include "graph/io.h"
@@ -35,19 +37,44 @@ Outputs Referee::reference_outputs(size_t index, const Feed& feed) {
   return outputs;
 }
 
-Assessment Referee::assess(Session* build, Progress& progress, const std::vector<size_t>& feeds) {
+std::unique_ptr<Tally> Referee::start_tally() {
   if (!metric_)
     metric_ = choose_metric(options_, reference_.signature(), data_, reference_outputs(0, data_.feed(0)));
-  const auto tally = metric_(data_);
+  return metric_(data_);
+}
+
+void Referee::run(Session* build, Progress& progress, const std::vector<size_t>& feeds,
+                  const Judging& judge) {
   parallel_for(feeds.empty() ? data_.size() : feeds.size(), [&](size_t position, size_t /*worker*/) {
     const size_t index = feeds.empty() ? position : feeds[position];
     const Feed feed = data_.feed(index);
     const Outputs reference = reference_outputs(index, feed);
-    tally->add(index, build ? run_sample(*build, data_, index, feed) : reference, &reference);
+    judge(position, index, build ? run_sample(*build, data_, index, feed) : reference, reference);
     progress.advance();
   });
   session_.reset();
+}
+
+Assessment Referee::assess(Session* build, Progress& progress, const std::vector<size_t>& feeds) {
+  const auto tally = start_tally();
+  run(build, progress, feeds,
+      [&](size_t /*position*/, size_t feed, const Outputs& found, const Outputs& reference) {
+        tally->add(feed, found, &reference);
+      });
   return tally->assess();
+}
+
+double Referee::typical_loss(const Model& build, Progress& progress, const std::vector<size_t>& feeds) {
+  constexpr double power = 0.25;
+  std::vector<std::unique_ptr<Tally>> tallies(feeds.size());
+  std::ranges::generate(tallies, [&] { return start_tally(); });
+  run(runtime_.load(to_image(build), {.threads = 1}).get(), progress, feeds,
+      [&](size_t position, size_t feed, const Outputs& found, const Outputs& reference) {
+        tallies[position]->add(feed, found, &reference);
+      });
+  double sum = 0;
+  for (const auto& tally : tallies) sum += std::pow(tally->assess().loss, power);
+  return std::pow(sum / static_cast<double>(feeds.size()), 1 / power);
 }
 
 Assessment Referee::assess(const Model& build, Progress& progress, const std::vector<size_t>& feeds) {

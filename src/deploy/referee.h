@@ -23,10 +23,17 @@ class Referee {
 
   /// On the given feeds, or on all. Advances `progress` by one for each.
   Assessment assess(const Model& build, Progress& progress, const std::vector<size_t>& feeds = {});
+  /// A mean of the feeds' own losses that a few large ones cannot dominate, as they do the plain mean of a
+  /// few dozen. One broken feed still does.
+  double typical_loss(const Model& build, Progress& progress, const std::vector<size_t>& feeds);
   /// The float model against itself.
   Assessment assess_reference(Progress& progress);
 
  private:
+  using Judging =
+      std::function<void(size_t position, size_t feed, const Outputs& found, const Outputs& reference)>;
+  void run(Session* build, Progress& progress, const std::vector<size_t>& feeds, const Judging& judge);
+  std::unique_ptr<Tally> start_tally();
   Assessment assess(Session* build, Progress& progress, const std::vector<size_t>& feeds);
   Outputs reference_outputs(size_t index, const Feed& feed);
 
