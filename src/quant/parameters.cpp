@@ -1,6 +1,7 @@
 #include "quant/parameters.h"
 
 #include "base/parallel.h"
+#include "patterns/layers.h"
 
 namespace planish {
 
@@ -17,11 +18,25 @@ Range unsaturated_range(const Node& gate) {
   return alpha > 0 ? Range{-beta / alpha, (1 - beta) / alpha} : Range{-unbounded, unbounded};
 }
 
+Range within(const Range& range, const Range& limits) {
+  return {std::clamp(range.low, limits.low, limits.high), std::clamp(range.high, limits.low, limits.high)};
+}
+
+Range possible_range(const Value& tensor) {
+  const Node* maker = tensor.producer;
+  if (!maker) return {-unbounded, unbounded};
+  if (is_gate(*maker) || maker->is("Softmax")) return {0, 1};
+  if (maker->is("Tanh")) return {-1, 1};
+  const auto bounds = maker->is("Clip") ? clamp_bounds(*maker) : std::nullopt;
+  if (!bounds) return {-unbounded, unbounded};
+  return {std::min(static_cast<float>(bounds->low), 0.0F), std::max(static_cast<float>(bounds->high), 0.0F)};
+}
+
 // Values beyond the limits count as lying on them.
-Statistics limited(Statistics statistics, const Range& limits) {
-  statistics.extremes = {std::clamp(statistics.extremes.low, limits.low, limits.high),
-                         std::clamp(statistics.extremes.high, limits.low, limits.high)};
-  return statistics;
+Range range_of(const Value& tensor, Statistics statistics, const Range& limits, const RangeOptions& options) {
+  if (tensor.producer && tensor.producer->is("HardSigmoid")) return {0, 1};
+  statistics.extremes = within(statistics.extremes, limits);
+  return choose_range(statistics, options, within(possible_range(tensor), limits));
 }
 
 }  // namespace
@@ -51,9 +66,8 @@ Parameters choose_parameters(const Placement& placement, const StatisticsTable& 
     const Value& tensor = *tensors[index];
     const auto given = limits.find(tensor.name);
     const Range limit = given == limits.end() ? telling_range(placement, tensor) : given->second;
-    const bool fixed = tensor.producer && tensor.producer->is("HardSigmoid");
-    parameters.activations.at(tensor.name) = Encoding::covering(
-        fixed ? Range{0, 1} : choose_range(limited(statistics.at(tensor.name), limit), scheme.activations));
+    parameters.activations.at(tensor.name) =
+        Encoding::covering(range_of(tensor, statistics.at(tensor.name), limit, scheme.activations));
   });
   for (const Value* tensor : placement.quantized_tensors()) {
     parameters.activations.emplace(tensor->name, parameters.encoding(placement, *tensor));

@@ -43,7 +43,7 @@ Range percentile_range(const Statistics& statistics, const Range& full, double p
 // Answers how much squared error a range would cause, in time that does not depend on the number of bins.
 class SquaredError {
  public:
-  explicit SquaredError(const Statistics& statistics) : sums_(1) {
+  SquaredError(const Statistics& statistics, const Range& seen) : seen_(seen), sums_(1) {
     for (const Bin& bin : statistics.bins) {
       const auto [low, high] = bin.edges();
       const double centre =
@@ -66,7 +66,8 @@ class SquaredError {
     const size_t last_small = std::min(last, position(step / 2));
     const double rounded = between(first, last).count - between(first_small, last_small).count;
     return around(range.low, 0, first) + around(range.high, last, centres_.size()) +
-           around(0, first_small, last_small) + rounded * step * step / 12;
+           around(0, first_small, last_small) + rounded * step * step / 12 + unseen(-seen_.low, -range.low) +
+           unseen(seen_.high, range.high);
   }
 
  private:
@@ -75,6 +76,15 @@ class SquaredError {
     double sum = 0;
     double squares = 0;
   };
+
+  // As many new samples would hold one value past the extreme, by an exponentially distributed distance. That
+  // only counts in a small tensor, such as a pooled one, whose range it widens.
+  static double unseen(double extreme, double end) {
+    const double distance = 0.2 * extreme;
+    if (distance == 0) return 0;
+    if (end > extreme) return 2 * distance * distance * std::exp((extreme - end) / distance);
+    return std::pow(extreme + distance - end, 2) + distance * distance;
+  }
 
   size_t position(double value) const { return std::ranges::lower_bound(centres_, value) - centres_.begin(); }
   Moments between(size_t first, size_t last) const {
@@ -86,18 +96,19 @@ class SquaredError {
     return moments.squares - 2 * point * moments.sum + point * point * moments.count;
   }
 
+  Range seen_;
   std::vector<double> centres_;
   std::vector<Moments> sums_;
 };
 
 Range mse_range(const Statistics& statistics, const Range& full, bool symmetric) {
-  const SquaredError error(statistics);
+  const SquaredError error(statistics, full);
   Range best = full;
   double least = error(shaped(best, symmetric));
   const auto shrink = [&](bool low, bool high) {
     const Range start = best;
-    // Down to a thousandth of the full range.
-    for (int step = 0; step < 342; ++step) {
+    // From twice the full range down to a thousandth of it.
+    for (int step = -34; step < 342; ++step) {
       const float share = std::pow(0.98F, static_cast<float>(step));
       const Range range{low ? full.low * share : start.low, high ? full.high * share : start.high};
       if (const double found = error(shaped(range, symmetric)); found < least) {
@@ -184,7 +195,7 @@ RangeMethod parse_range_method(std::string_view name) {
   return static_cast<RangeMethod>(found - method_names.begin());
 }
 
-Range choose_range(const Statistics& statistics, const RangeOptions& options) {
+Range choose_range(const Statistics& statistics, const RangeOptions& options, const Range& bounds) {
   Range range{std::min(statistics.extremes.low, 0.0F), std::max(statistics.extremes.high, 0.0F)};
   if (range.low == range.high) return range;
   switch (options.method) {
@@ -198,6 +209,7 @@ Range choose_range(const Statistics& statistics, const RangeOptions& options) {
       break;
     case RangeMethod::mse:
       range = mse_range(statistics, range, options.symmetric);
+      range = {std::max(range.low, bounds.low), std::min(range.high, bounds.high)};
       break;
   }
   return shaped(range, options.symmetric);

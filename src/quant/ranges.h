@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string_view>
 
 #include "quant/statistics.h"
@@ -25,6 +26,8 @@ struct RangeOptions {
 };
 
 /// The values that 8 bits should cover. Always holds zero.
-Range choose_range(const Statistics& statistics, const RangeOptions& options);
+/// Only `mse` may go past the values that were seen, and then stays within `bounds`.
+Range choose_range(const Statistics& statistics, const RangeOptions& options,
+                   const Range& bounds = {-INFINITY, INFINITY});
 
 }  // namespace planish
