@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "base/error.h"
-#include "graph/io.h"
 
 namespace planish {
 namespace {
@@ -156,17 +155,11 @@ class Search {
   // Times the candidates in turn with the model as it was given.
   void time(std::vector<Build*> candidates, double seconds) {
     candidates.insert(candidates.begin(), &result_.candidates.front());
-    std::vector<std::unique_ptr<Session>> owners;
-    std::vector<Session*> sessions;
-    sessions.reserve(candidates.size());
-    for (const Build* candidate : candidates) {
-      sessions.push_back(owners
-                             .emplace_back(job_.target().runtime().load(to_image(candidate->model),
-                                                                        {.threads = bench_.threads}))
-                             .get());
-    }
-    const auto latencies = time_sessions(sessions, bench_.feed,
-                                         {.seconds = seconds, .min_runs = seconds < 1 ? 5U : 15U}, progress_);
+    std::vector<const Model*> builds(candidates.size());
+    std::ranges::transform(candidates, builds.begin(),
+                           [](const Build* candidate) { return &candidate->model; });
+    const auto latencies =
+        time_builds(bench_, builds, {.seconds = seconds, .min_runs = seconds < 1 ? 5U : 15U}, progress_);
     for (size_t index = 0; index < candidates.size(); ++index) {
       candidates[index]->latency = latencies[index];
       candidates[index]->speedup = latencies[0].median_ms / latencies[index].median_ms;

@@ -11,36 +11,39 @@
 namespace planish {
 namespace {
 
-std::vector<double> unit_times(const Bench& bench, const Units& units, const Model& model,
-                               Progress& progress) {
-  return units.times(
-      profile_layers(bench.job.target().runtime(), to_image(model), bench.feed, bench.threads, 1, progress));
+// The profiler adds time to every kernel, and the machine's speed drifts. So a profile only shares out the
+// time that the build takes in turn with the others.
+std::vector<std::vector<double>> unit_times(const Bench& bench, const Units& units,
+                                            const std::vector<const Model*>& builds, Progress& progress) {
+  const Runtime& runtime = bench.job.target().runtime();
+  const std::vector<Latency> latencies =
+      time_builds(bench, builds, {.seconds = 0.5, .min_runs = 5}, progress);
+  std::vector<std::vector<double>> times;
+  for (const Model* build : builds) {
+    const double measured = latencies[times.size()].median_ms;
+    auto& own = times.emplace_back(
+        units.times(profile_layers(runtime, to_image(*build), bench.feed, bench.threads, 1, progress)));
+    const double profiled = std::reduce(own.begin(), own.end());
+    for (double& time : own) time *= profiled > 0 ? measured / profiled : 0;
+  }
+  return times;
 }
 
-// Times one build in which every other unit is INT8. What it takes beyond its units is spent on conversions.
-void measure_conversions(const Bench& bench, const Units& units, const Recipe& recipe, Tradeoffs& tradeoffs,
-                         Progress& progress) {
+// What a build with every other unit in INT8 takes beyond its units is spent on conversions.
+void add_conversions(const Bench& bench, const Units& units, const Choice& alternating, double measured_ms,
+                     Tradeoffs& tradeoffs) {
   const auto crossings = units.crossings();
   Values tensors;
   for (const Units::Crossing& crossing : crossings) tensors.push_back(crossing.tensor);
   const auto sizes = element_counts(onnxruntime(), bench.job.model(), tensors, bench.referee.data());
 
-  Choice alternating(units.size());
-  for (size_t unit = 0; unit < units.size(); ++unit) {
-    alternating[unit] =
-        tradeoffs.units[unit].starts_in_int8 && (!tradeoffs.units[unit].free || unit % 2 == 0);
-  }
   double elements = 0;
   for (size_t index = 0; index < crossings.size(); ++index) {
     if (alternating[crossings[index].from] != alternating[crossings[index].to])
       elements += static_cast<double>(sizes[index]);
   }
   if (elements == 0) return;
-  const Model build = bench.quantizer.build(recipe, requests_for(bench.job, units, alternating));
-  const std::vector<double> times = unit_times(bench, units, build, progress);
-  const double rate =
-      std::max(0.0, std::reduce(times.begin(), times.end()) - predicted_ms(tradeoffs, alternating)) /
-      elements;
+  const double rate = std::max(0.0, measured_ms - predicted_ms(tradeoffs, alternating)) / elements;
   for (size_t index = 0; index < crossings.size(); ++index) {
     tradeoffs.conversions.push_back(
         {crossings[index].from, crossings[index].to, rate * static_cast<double>(sizes[index])});
@@ -97,6 +100,17 @@ void measure_sensitivities(const Bench& bench, const Units& units, const Recipe&
 
 }  // namespace
 
+std::vector<Latency> time_builds(const Bench& bench, const std::vector<const Model*>& builds,
+                                 const TimingOptions& options, Progress& progress) {
+  std::vector<std::unique_ptr<Session>> owners;
+  std::vector<Session*> sessions;
+  for (const Model* build : builds) {
+    owners.push_back(bench.job.target().runtime().load(to_image(*build), {.threads = bench.threads}));
+    sessions.push_back(owners.back().get());
+  }
+  return time_sessions(sessions, bench.feed, options, progress);
+}
+
 Requests requests_for(const Job& job, const Units& units, const Choice& choice) {
   Requests requests = job.requests();
   for (size_t unit = 0; unit < units.size(); ++unit) {
@@ -108,17 +122,22 @@ Requests requests_for(const Job& job, const Units& units, const Choice& choice) 
 
 Tradeoffs measure_tradeoffs(const Bench& bench, const Units& units, const Recipe& recipe,
                             Progress& progress) {
-  const std::vector<double> in_float = unit_times(bench, units, bench.job.model(), progress);
-  const std::vector<double> in_int8 = unit_times(bench, units, bench.quantizer.build(recipe), progress);
   Tradeoffs tradeoffs;
+  Choice alternating;
   for (size_t unit = 0; unit < units.size(); ++unit) {
     const Kernel& layer = units.layer(unit);
-    tradeoffs.units.push_back({.float_ms = in_float[unit],
-                               .int8_ms = in_int8[unit],
-                               .free = layer.is_int8() && !bench.job.requests().contains(layer.id()),
-                               .starts_in_int8 = layer.is_int8()});
+    const bool free = layer.is_int8() && !bench.job.requests().contains(layer.id());
+    tradeoffs.units.push_back({.free = free, .starts_in_int8 = layer.is_int8()});
+    alternating.push_back(layer.is_int8() && (!free || unit % 2 == 0));
   }
-  measure_conversions(bench, units, recipe, tradeoffs, progress);
+  const Model in_int8 = bench.quantizer.build(recipe);
+  const Model mixed = bench.quantizer.build(recipe, requests_for(bench.job, units, alternating));
+  const auto times = unit_times(bench, units, {&bench.job.model(), &in_int8, &mixed}, progress);
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    tradeoffs.units[unit].float_ms = times[0][unit];
+    tradeoffs.units[unit].int8_ms = times[1][unit];
+  }
+  add_conversions(bench, units, alternating, std::reduce(times[2].begin(), times[2].end()), tradeoffs);
   measure_sensitivities(bench, units, recipe, tradeoffs, progress);
   return tradeoffs;
 }

@@ -3,6 +3,7 @@
 #include "deploy/ladder.h"
 #include "deploy/quantization.h"
 #include "deploy/units.h"
+#include "runtime/timing.h"
 
 namespace planish {
 
@@ -17,6 +18,10 @@ struct Bench {
   int threads = 0;
   std::optional<Path> cache;
 };
+
+/// In turn with each other.
+std::vector<Latency> time_builds(const Bench& bench, const std::vector<const Model*>& builds,
+                                 const TimingOptions& options, Progress& progress);
 
 /// The job's own requests, with float for the units that `choice` takes out of INT8.
 Requests requests_for(const Job& job, const Units& units, const Choice& choice);
