@@ -34,7 +34,7 @@ class Command {
 
   Command& model() {
     app_.add_option("MODEL", options_.job().model, "An ONNX file")->required()->type_name("");
-    app_.add_option("--target", options_.job().target, "The runtime to build for: onnxruntime")
+    app_.add_option("--target", options_.job().target, "The runtime to build for: onnxruntime or tensorrt")
         ->type_name("T");
     app_.add_option("--device", options_.job().device, "Build for this device's processor: local")
         ->type_name("D");

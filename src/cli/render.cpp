@@ -126,8 +126,9 @@ std::string render_check(const Json& result) {
     lines += fmt::format("{}: {}{}\n  remedy: {}\n", text(finding["severity"]), place,
                          text(finding["problem"]), text(finding["remedy"]));
   }
-  return lines + fmt::format("{} {} {} {}\n", text(result["description"]["target"]),
-                             text(result["runtime_version"]),
+  const std::string version = text(result["runtime_version"]);
+  return lines + fmt::format("{}{}{} {} {}\n", text(result["description"]["target"]),
+                             version.empty() ? "" : " ", version,
                              result["supported"].get<bool>() ? "runs" : "cannot run", text(result["model"]));
 }
 

@@ -22,13 +22,17 @@ std::string recorded(const Metadata& metadata, const char* key, const char* poin
 
 }  // namespace
 
-void record_build(Model& model, const Job& job) {
+void record_plan(Model& model, const Plan& plan) {
   const Json record{{"version", 1},
                     {"planish", version()},
-                    {"source", job.plan().model_fingerprint},
-                    {"target", job.plan().target},
-                    {"settings", job.plan().settings}};
+                    {"source", plan.model_fingerprint},
+                    {"target", plan.target},
+                    {"settings", plan.settings}};
   model.metadata[record_key] = to_text(record);
+}
+
+void record_build(Model& model, const Job& job) {
+  record_plan(model, job.plan());
   record_shapes(model, job);
 }
 

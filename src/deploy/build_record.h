@@ -7,6 +7,8 @@
 namespace planish {
 
 /// Records the target, settings and source of a quantized model.
+void record_plan(Model& model, const Plan& plan);
+/// The same, and the shapes.
 void record_build(Model& model, const Job& job);
 /// `any` if there is no record.
 Processor recorded_processor(const Metadata& metadata);

@@ -90,6 +90,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   JobOptions job_options = options.quantize.job;
   job_options.searches = true;
   Job job(job_options, progress);
+  const Runtime& runtime = job.runtime();
   job.adopt_recorded_processor();
   const auto requested_samples = job.settings().samples;
   require_right_results_here(job.settings().processor, "the model");
@@ -108,7 +109,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   // Calibration samples have no labels to give to the user's function.
   Quantizer quantizer(job, *samples.calibration, metric.score ? MetricOptions{} : metric,
                       options.quantize.cache, progress);
-  const Runtime& runtime = job.target().runtime();
+
   std::optional<Referee> evaluator;
   if (evaluation_data) {
     const Assessment scored = require_plausible(

@@ -9,18 +9,18 @@
 namespace planish {
 namespace {
 
-BuildSettings requested_settings(const JobOptions& options, const std::optional<Plan>& given) {
+Settings given_settings(const JobOptions& options, const std::optional<Plan>& given) {
   require_device(options.device);
   Settings settings = options.settings;
   if (!options.device.empty()) settings.try_emplace("processor", to_string(this_processor()));
-  if (!given) return parse_settings(settings);
+  if (!given) return settings;
   try {
     parse_settings(given->settings);
   } catch (const UsageError& error) {
     fail("cannot use the plan '{}': {}", options.plan.string(), error.what());
   }
   settings.insert(given->settings.begin(), given->settings.end());
-  return parse_settings(settings);
+  return settings;
 }
 
 std::string resolve_target(const JobOptions& options, const std::optional<Plan>& given) {
@@ -41,8 +41,9 @@ Job::Job(const JobOptions& options, Progress& progress)
     : options_(options),
       progress_(progress),
       given_(options.plan.empty() ? std::nullopt : std::optional(load_plan(options.plan))),
-      settings_(requested_settings(options, given_)),
+      settings_(parse_settings(given_settings(options, given_))),
       target_(make_target(resolve_target(options, given_), settings_.processor)) {
+  fit_to_target(settings_.scheme, given_settings(options, given_), target_.description);
   progress.begin("Loading");
   original_ = load_model(options.model);
   plan_ = {Fingerprints(original_).of_model().hex(), target_.description.target, to_settings(settings_)};
@@ -138,6 +139,16 @@ std::vector<Kernel> Job::kernels_of(const Model& model) const {
   Plan unrecorded;
   Engine engine({}, unrecorded);
   return find_kernels(model, target_.kernels, engine);
+}
+
+const Runtime& Job::runtime() const {
+  if (!target_.runtime) {
+    fail(
+        "Planish cannot build or time a model for {}; `planish quantize --target {}` writes the ONNX file "
+        "for its own tools",
+        plan_.target, plan_.target);
+  }
+  return target_.runtime();
 }
 
 void Job::require_support() const {

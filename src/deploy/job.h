@@ -65,6 +65,8 @@ class Job {
   const Model& baseline() const { return original_runs_ ? original_ : model_; }
   const Model& model() const { return model_; }
   const Target& target() const { return target_; }
+  /// The target's. Throws if it has none.
+  const Runtime& runtime() const;
   const BuildSettings& settings() const { return settings_; }
   const ShapeRanges& shapes() const { return shapes_; }
   const Plan& plan() const { return plan_; }

@@ -30,7 +30,7 @@ MetricOptions metric_for(const Job& job, const DataOptions& data, MetricOptions 
 Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric, bool cache,
                      Progress& progress)
     : progress_(progress),
-      referee_(job.target().runtime(), job.model(), data, metric),
+      referee_(onnxruntime(), job.model(), data, metric),
       workshop_{.runtime = onnxruntime(),
                 .model = job.model(),
                 .find_kernels = [&job](const Model& model) { return job.kernels_of(model); },

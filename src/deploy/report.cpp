@@ -69,7 +69,7 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
                  const Units& units, const SearchResult& search, const Delivery& delivery,
                  Progress& progress) {
   const Job& job = bench.job;
-  const Runtime& runtime = job.target().runtime();
+  const Runtime& runtime = job.runtime();
   const Path& calibration_source = options.quantize.calibration.source;
   Json report{{"format", "planish-report"},
               {"version", 1},

@@ -32,7 +32,7 @@ Json check(const JobOptions& options, Progress& progress) {
   return {{"model", options.model.string()},
           {"supported", supported},
           {"description", to_json(job.target().description)},
-          {"runtime_version", job.target().runtime().version()},
+          {"runtime_version", job.target().runtime ? job.runtime().version() : ""},
           {"findings", findings}};
 }
 
@@ -74,6 +74,7 @@ Json transform(const JobOptions& options, const Path& output, Progress& progress
 
 Json compile(const JobOptions& options, const Path& output, Progress& progress) {
   Job job(options, progress);
+  job.runtime();
   refuse_to_overwrite(output, job.inputs());
   // In a quantized model, where each node stands decides which kernels the runtime picks.
   const bool quantized = is_quantized(job.model());

@@ -61,6 +61,15 @@ BuildSettings parse_settings(const Settings& settings) {
   return read;
 }
 
+void fit_to_target(Scheme& scheme, const Settings& given, const Description& target) {
+  if (!target.arithmetic.quantizes_inputs_only) return;
+  for (const char* key : {"activations", "weights"}) {
+    if (given.contains(key) && given.at(key) == "asymmetric")
+      fail<UsageError>("{} has no zero points, so its {} must be symmetric", target.target, key);
+  }
+  scheme.activations.symmetric = scheme.activations.centred = true;
+}
+
 Settings to_settings(const BuildSettings& settings) {
   const auto& [activations, weights] = settings.scheme;
   return {{"processor", std::string(to_string(settings.processor))},

@@ -20,6 +20,9 @@ struct BuildSettings {
 /// Throws a UsageError for an unknown key or value.
 BuildSettings parse_settings(const Settings& settings);
 
+/// Makes the scheme one that the target can run. Throws a UsageError if `given` asks for another.
+void fit_to_target(Scheme& scheme, const Settings& given, const Description& target);
+
 /// Every setting, the defaults too, so that a plan does not change when those do.
 Settings to_settings(const BuildSettings& settings);
 

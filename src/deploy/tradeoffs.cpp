@@ -15,7 +15,7 @@ namespace {
 // time that the build takes in turn with the others.
 std::vector<std::vector<double>> unit_times(const Bench& bench, const Units& units,
                                             const std::vector<const Model*>& builds, Progress& progress) {
-  const Runtime& runtime = bench.job.target().runtime();
+  const Runtime& runtime = bench.job.runtime();
   const std::vector<Latency> latencies =
       time_builds(bench, builds, {.seconds = 0.5, .min_runs = 5}, progress);
   std::vector<std::vector<double>> times;
@@ -105,7 +105,7 @@ std::vector<Latency> time_builds(const Bench& bench, const std::vector<const Mod
   std::vector<std::unique_ptr<Session>> owners;
   std::vector<Session*> sessions;
   for (const Model* build : builds) {
-    owners.push_back(bench.job.target().runtime().load(to_image(*build), {.threads = bench.threads}));
+    owners.push_back(bench.job.runtime().load(to_image(*build), {.threads = bench.threads}));
     sessions.push_back(owners.back().get());
   }
   return time_sessions(sessions, bench.feed, options, progress);

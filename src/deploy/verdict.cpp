@@ -52,7 +52,7 @@ std::string objection(const Delivery& delivery, double max_drop) {
 Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee& held_out, double max_drop,
                          Progress& progress) {
   const Job& job = bench.job;
-  const Runtime& runtime = job.target().runtime();
+  const Runtime& runtime = job.runtime();
   std::map<std::string, std::string> rejected;
   for (size_t rank = 0;; ++rank) {
     const Build& build = search.candidates[search.ranking.at(rank)];

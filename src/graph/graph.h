@@ -35,6 +35,8 @@ struct Value {
   /// The elements of a short integer tensor, as far as inference knows them.
   std::optional<Terms> elements;
   std::optional<Tensor> initializer;
+  /// A constant that training may yet change, or one that was computed from such a constant.
+  bool is_variable = false;
 
   const Graph* graph = nullptr;
   const Node* producer = nullptr;

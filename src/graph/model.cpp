@@ -88,6 +88,7 @@ Value& Model::copy_value(const Value& value, const Graph& to) {
   copy.type = value.type;
   copy.elements = value.elements;
   copy.initializer = value.initializer;
+  copy.is_variable = value.is_variable;
   copy.declaration = value.declaration;
   copy.container_type = value.container_type;
   copy.initializer_extras = value.initializer_extras;

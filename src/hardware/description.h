@@ -17,6 +17,9 @@ struct Arithmetic {
   /// The same for convolutions with one input and one output channel a group, which have kernels of their
   /// own.
   int depthwise_weight_limit = 127;
+  /// Scales are symmetric, only the inputs of kernels have a Q/DQ pair, weights are stored as floats before
+  /// one, and biases are floats. The compiler finds its kernels from that.
+  bool quantizes_inputs_only = false;
   /// The runtime quantizes a float Conv or Gemm by itself if it finds it between a DQ and a Q.
   bool quantizes_layers_between_qdq = false;
   /// A depthwise 1 x 1 Conv is quicker than a Mul by one number for each channel.

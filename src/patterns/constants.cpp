@@ -104,7 +104,8 @@ bool divides_integers_by_zero(const Node& node) {
 
 Verdict evaluate_root(const Match& match) {
   constexpr double most_new_elements = 1 << 18;
-  if (!is_foldable(match)) return Verdict::unrelated();
+  if (!is_foldable(match) || (match.keeps_variables() && !match.variables().empty()))
+    return Verdict::unrelated();
   const Node& node = match.root();
   // Twins are merged first, so that layers which share a weight go on sharing it.
   if (find_twin(node, [](const Node&) { return true; })) return Verdict::unrelated();

@@ -13,7 +13,7 @@ namespace {
 bool is_setting(const Value& value) {
   constexpr int64_t most_elements = 64;
   const Tensor* tensor = value.constant();
-  return tensor && tensor->size() <= (is_float(tensor->dtype()) ? 1 : most_elements);
+  return tensor && !value.is_variable && tensor->size() <= (is_float(tensor->dtype()) ? 1 : most_elements);
 }
 
 bool interchangeable(const Value* a, const Value* b) {

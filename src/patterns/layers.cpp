@@ -10,6 +10,8 @@ namespace {
 
 bool is_constant_matrix(const Value& value) { return value.constant() && value.rank() == 2; }
 
+bool is_variable_matrix(const Value& value) { return value.is_variable && value.rank() == 2; }
+
 bool adds_bias(const Value& sum) {
   const Node& add = *sum.producer;
   const size_t side = add.constant_input(1) ? 1 : 0;
@@ -50,7 +52,10 @@ Expr masked(const Expr& input) {
 Expr convolution() { return op_among({"Conv", "ConvTranspose"}, {rest()}); }
 
 Expr linear(const Capture& core) {
-  const Expr product = op("MatMul", {any_value(), any_value().where(is_constant_matrix)}).as(core);
+  // PyTorch stores the transpose, which cannot be folded while it trains.
+  const Expr weights = one_of(
+      {any_value().where(is_constant_matrix), op("Transpose", {any_value().where(is_variable_matrix)})});
+  const Expr product = op("MatMul", {any_value(), weights}).as(core);
   return one_of({op("Gemm", {rest()}).as(core), op("Add", {product, constant()}).where(adds_bias), product});
 }
 

@@ -16,4 +16,7 @@ Patterns fusion_patterns();
 /// For the lower phase: folds BatchNorm and other constant scales and shifts into the weights before them.
 Patterns lowering_patterns();
 
+/// For targets in which a pool has an integer kernel or a quicker layout, and ReduceMean does not.
+Pattern spatial_mean_as_pool();
+
 }  // namespace planish

@@ -5,14 +5,18 @@
 
 namespace planish {
 
-Encoding Encoding::covering(const Range& range) {
+Encoding Encoding::covering(const Range& range, int bits, bool centred) {
+  const int half = 1 << (bits - 1);
   const double low = std::min(range.low, 0.0F);
-  const double high = std::max(range.high, 0.0F);
   // A tensor that calibration only saw at zero may yet come alive, most likely near the usual size of 1.
-  if (low == high) return {1.0F / 255, 0};
-  if (low == -high) return {std::max(static_cast<float>(high / 127), smallest_scale), 128};
-  const float scale = std::max(static_cast<float>((high - low) / 255), smallest_scale);
-  return {scale, static_cast<int>(std::nearbyint(-low / scale))};
+  const double high = low == 0 && range.high <= 0 ? 1 : std::max(range.high, 0.0F);
+  if (centred || low == -high) {
+    const auto scale = static_cast<float>(std::max(-low, high) / (half - 1));
+    return {std::max(scale, smallest_scale), 128, 128 - half, 127 + half};
+  }
+  const int last = 2 * half - 1;
+  const float scale = std::max(static_cast<float>((high - low) / last), smallest_scale);
+  return {scale, static_cast<int>(std::nearbyint(-low / scale)), 0, last};
 }
 
 std::optional<Encoding> Encoding::exact_for(std::span<const float> values) {
@@ -28,12 +32,12 @@ std::optional<Encoding> Encoding::exact_for(std::span<const float> values) {
 }
 
 int Encoding::code(float value) const {
-  return static_cast<int>(
-      std::clamp(std::nearbyint(value / scale) + static_cast<float>(zero_point), 0.0F, 255.0F));
+  return static_cast<int>(std::clamp(std::nearbyint(value / scale) + static_cast<float>(zero_point),
+                                     static_cast<float>(first), static_cast<float>(last)));
 }
 
 Range Encoding::range() const {
-  return {scale * static_cast<float>(-zero_point), scale * static_cast<float>(255 - zero_point)};
+  return {scale * static_cast<float>(first - zero_point), scale * static_cast<float>(last - zero_point)};
 }
 
 }  // namespace planish

@@ -11,9 +11,13 @@ namespace planish {
 struct Encoding {
   float scale = 1;
   int zero_point = 0;
+  /// The codes in use, which are fewer with under 8 bits.
+  int first = 0;
+  int last = 255;
 
-  /// The scale is finite and positive even for an empty range.
-  static Encoding covering(const Range& range);
+  /// The scale is finite and positive even for an empty range. With `centred`, or for a range with ends of
+  /// one size, zero is the middle code.
+  static Encoding covering(const Range& range, int bits = 8, bool centred = false);
 
   /// One in which every value is exact, if they lie on the grid that covers them.
   static std::optional<Encoding> exact_for(std::span<const float> values);
@@ -22,7 +26,8 @@ struct Encoding {
   int code(float value) const;
   Range range() const;
   /// Whether saturation alone has the effect of clamping to `bounds` first.
-  bool enforces(const Range& bounds) const { return code(bounds.low) == 0 && code(bounds.high) == 255; }
+  bool enforces(const Range& bounds) const { return code(bounds.low) == first && code(bounds.high) == last; }
+  bool uses_all_codes() const { return first == 0 && last == 255; }
   bool operator==(const Encoding&) const = default;
 };
 

@@ -6,7 +6,7 @@ const Capture kernel_main{"main"};
 const Capture kernel_bias{"bias"};
 
 Values Kernel::inputs() const {
-  if (role != Role::rescaling) return {node->inputs[0]};
+  if (role != Role::rescaling) return {node->inputs[operand]};
   Values values = node->inputs;
   std::erase_if(values, [](const Value* value) { return value->constant() != nullptr; });
   return values;
@@ -43,6 +43,8 @@ std::vector<Kernel> find_kernels(const Model& model, const std::vector<KernelRul
   for (const Match& match : engine.claim(model, Phase::quantize, patterns)) {
     const KernelRule& rule = rules[&match.pattern() - patterns.data()];
     Kernel kernel{rule.role, rule.float_result, &match.node(kernel_main)};
+    kernel.usually_float = rule.usually_float;
+    kernel.adjustable = !kernel.node->is("ConvTranspose");
     if (match.has(kernel_bias)) kernel.bias_add = &match.node(kernel_bias);
     if (&match.root() != kernel.node && &match.root() != kernel.bias_add) kernel.clamp = &match.root();
     if (rule.role == Role::floating) kernel.reason = match.finding<std::string>();

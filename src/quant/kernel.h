@@ -10,7 +10,14 @@ enum class Role {
   rescaling,  ///< Computes on integers, with a scale for each input and for the result: Add, Concat, pools.
   moving,     ///< Only moves or picks values, so its results share the scale of its input: Reshape, MaxPool.
   floating,   ///< Has no integer form. The rule's check gives the reason, as a std::string finding.
+  // For compilers that fuse whatever lies between a DQ and the next Q:
+  residual,   ///< An Add that joins the kernel of one input if the other is quantized.
+  averaging,  ///< Computes on integers if there are integer kernels on both sides.
+  passing,    ///< Is fused, or lets a Q move across it, and so needs none of its own.
 };
+
+/// What is quantized of a layer that stays in float, to study the effect of that alone.
+enum class Half { none, input, weights };
 
 /// An integer kernel of a target, as a pattern. It binds `kernel_main` to the result of its main node. It may
 /// also hold a bias Add, bound to `kernel_bias`, and end in a Relu, a Clip with constant bounds, or a
@@ -20,6 +27,8 @@ struct KernelRule {
   Role role;
   /// A weighted kernel that can write floats, as well as integers.
   bool float_result = false;
+  /// Why a weighted kernel stays in float unless INT8 is asked for; empty if it does not.
+  std::string usually_float;
 };
 
 extern const Capture kernel_main;
@@ -33,11 +42,19 @@ struct Kernel {
   const Node* bias_add = nullptr;
   const Node* clamp = nullptr;
 
+  /// The one that it reads as integers, unless it is rescaling and reads all so.
+  size_t operand = 0;
+  /// Accuracy recovery may change its weights.
+  bool adjustable = true;
+  std::string usually_float;
+
   Precision precision = Precision::floating;
+  Half half = Half::none;
   std::string reason;
 
   const std::string& id() const { return node->name; }
   bool is_int8() const { return precision == Precision::int8; }
+  bool has_integer_input() const { return is_int8() || half == Half::input; }
   /// The activations that it reads.
   Values inputs() const;
   const Values& outputs() const { return (clamp ? clamp : bias_add ? bias_add : node)->outputs; }

@@ -59,6 +59,7 @@ Range telling_range(const Placement& placement, const Value& tensor) {
 Parameters choose_parameters(const Placement& placement, const StatisticsTable& statistics,
                              const Scheme& scheme, const Arithmetic& arithmetic,
                              const std::map<std::string, Range>& limits) {
+  const RangeOptions& options = scheme.activations;
   Parameters parameters;
   const Values tensors = placement.tensors_to_calibrate();
   for (const Value* tensor : tensors) parameters.activations[tensor->name];
@@ -66,18 +67,18 @@ Parameters choose_parameters(const Placement& placement, const StatisticsTable& 
     const Value& tensor = *tensors[index];
     const auto given = limits.find(tensor.name);
     const Range limit = given == limits.end() ? telling_range(placement, tensor) : given->second;
-    parameters.activations.at(tensor.name) =
-        Encoding::covering(range_of(tensor, statistics.at(tensor.name), limit, scheme.activations));
+    parameters.activations.at(tensor.name) = Encoding::covering(
+        range_of(tensor, statistics.at(tensor.name), limit, options), options.bits, options.centred);
   });
   for (const Value* tensor : placement.quantized_tensors()) {
     parameters.activations.emplace(tensor->name, parameters.encoding(placement, *tensor));
   }
 
-  const std::vector<const Kernel*> weighted = placement.int8_layers();
+  const std::vector<const Kernel*> weighted = placement.layers_with_integer_weights();
   for (const Kernel* kernel : weighted) parameters.weights[kernel->id()];
   parallel_for(weighted.size(), [&](size_t index, size_t /*worker*/) {
     const Kernel& kernel = *weighted[index];
-    const Encoding& input = parameters.encoding(placement, *kernel.node->inputs[0]);
+    const Encoding input = parameters.input_encoding(placement, kernel);
     parameters.weights.at(kernel.id()) = round_to_nearest(
         kernel, kernel.weights(), choose_grid(kernel, kernel.weights(), input, scheme.weights, arithmetic));
   });

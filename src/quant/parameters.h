@@ -16,6 +16,10 @@ struct Parameters {
   const Encoding& encoding(const Placement& placement, const Value& value) const {
     return activations.at(placement.range_source(value).name);
   }
+  /// A scale of 1 for a layer that reads floats.
+  Encoding input_encoding(const Placement& placement, const Kernel& layer) const {
+    return layer.is_int8() ? encoding(placement, *layer.node->inputs[0]) : Encoding{};
+  }
 };
 
 struct Scheme {

@@ -18,10 +18,12 @@ constexpr std::string_view unlike_channels =
     "it makes an output whose channels differ too much in size to share a scale";
 constexpr std::string_view float_input = "it reads the float tensor ";
 constexpr std::string_view makes_output = "it makes an output of the model";
+constexpr std::string_view no_integer_maker = "it follows no integer kernel that it could join";
 constexpr std::string_view no_integer_reader = "no integer kernel reads its result";
 
 void set(Kernel& kernel, Precision precision, std::string_view reason) {
   kernel.precision = precision;
+  kernel.half = Half::none;
   kernel.reason = reason;
 }
 
@@ -30,6 +32,7 @@ bool apply_request(Kernel& kernel, const Requests& requests) {
   if (request == requests.end()) return false;
   if (kernel.role != Role::floating) {
     set(kernel, request->second.precision, request->second.reason);
+    kernel.half = request->second.half;
   } else if (request->second.precision == Precision::int8) {
     fail("layer '{}' cannot be int8: {}", kernel.id(), kernel.reason);
   }
@@ -65,6 +68,7 @@ Placement::Placement(const Model& model, std::vector<Kernel> kernels, const Requ
   }
   decide_weighted(requests);
   decide_followers(requests);
+  decide_fused(requests);
 }
 
 const Kernel* Placement::kernel_of(const Node* node) const {
@@ -80,6 +84,15 @@ std::vector<const Kernel*> Placement::int8_layers() const {
   return layers;
 }
 
+std::vector<const Kernel*> Placement::layers_with_integer_weights() const {
+  std::vector<const Kernel*> layers;
+  for (const Kernel& kernel : kernels_) {
+    if (kernel.role == Role::weighted && (kernel.is_int8() || kernel.half == Half::weights))
+      layers.push_back(&kernel);
+  }
+  return layers;
+}
+
 void Placement::decide_weighted(const Requests& requests) {
   std::unordered_set<const Node*> before_weights;
   for (const Node& node : model_->graph().nodes | std::views::reverse) {
@@ -91,8 +104,11 @@ void Placement::decide_weighted(const Requests& requests) {
   }
   for (Kernel& kernel : kernels_) {
     if (kernel.role != Role::floating) set(kernel, Precision::floating, "");
+    if (kernel.role == Role::passing) continue;
     if (apply_request(kernel, requests) || kernel.role != Role::weighted) continue;
-    if (!kernel.float_result && !before_weights.contains(kernel.node) && has_unlike_channels(kernel)) {
+    if (!kernel.usually_float.empty()) {
+      set(kernel, Precision::floating, kernel.usually_float);
+    } else if (!kernel.float_result && !before_weights.contains(kernel.node) && has_unlike_channels(kernel)) {
       set(kernel, Precision::floating, unlike_channels);
     } else {
       set(kernel, Precision::int8, has_kernel);
@@ -134,10 +150,64 @@ void Placement::decide_followers(const Requests& requests) {
   }
 }
 
+bool Placement::comes_from_integers(const Value& value) const {
+  const Kernel* maker = kernel_of(value.producer);
+  return maker &&
+         (maker->is_int8() || (maker->role == Role::passing && comes_from_integers(*maker->node->inputs[0])));
+}
+
+bool Placement::goes_to_integers(const Value& value) const {
+  std::unordered_set<const Value*> seen{&value};
+  for (Values pending{&value}; !pending.empty();) {
+    const Value* next = pending.back();
+    pending.pop_back();
+    for (const Use& use : next->uses) {
+      if (reads_integers(use)) return true;
+      const Kernel* reader = kernel_of(use.node);
+      if (reader && reader->role == Role::passing && seen.insert(use.node->output()).second)
+        pending.push_back(use.node->output());
+    }
+  }
+  return false;
+}
+
+void Placement::decide_fused(const Requests& requests) {
+  // Of two convolutions before an Add, the one at the end of the longer branch takes it in.
+  std::unordered_map<const Node*, size_t> depths{{nullptr, 0}};
+  for (const Node& node : model_->graph().nodes) {
+    size_t depth = 0;
+    for (const Value* input : node.inputs) depth = std::max(depth, input ? depths[input->producer] : 0);
+    depths[&node] = depth + (node.is("Conv") ? 1 : 0);
+  }
+  const auto rank_as_main = [&](const Value* input) {
+    const Kernel* maker = kernel_of(input->producer);
+    const bool fits = maker && maker->is_int8() && input->producer->is("Conv") && input->uses.size() == 1;
+    return fits ? depths[input->producer] : 0;
+  };
+  const auto is_free = [&](const Kernel& kernel) {
+    return (kernel.role == Role::residual || kernel.role == Role::averaging) &&
+           !requests.contains(kernel.id());
+  };
+  for (Kernel& kernel : kernels_) {
+    const Values& inputs = kernel.node->inputs;
+    if (kernel.role == Role::residual)
+      kernel.operand = rank_as_main(inputs[0]) >= rank_as_main(inputs[1]) ? 1 : 0;
+    if (!is_free(kernel)) continue;
+    const bool follows = kernel.role == Role::residual ? rank_as_main(inputs[1 - kernel.operand]) > 0
+                                                       : comes_from_integers(*inputs[0]);
+    set(kernel, follows ? Precision::int8 : Precision::floating,
+        follows ? between_kernels : no_integer_maker);
+  }
+  for (Kernel& kernel : kernels_ | std::views::reverse) {
+    if (is_free(kernel) && kernel.is_int8() && !goes_to_integers(*kernel.outputs()[0]))
+      set(kernel, Precision::floating, no_integer_reader);
+  }
+}
+
 bool Placement::reads_integers(const Use& use) const {
   const Kernel* kernel = kernel_of(use.node);
-  return kernel && kernel->is_int8() && kernel->node == use.node &&
-         (use.operand == 0 || kernel->role == Role::rescaling);
+  return kernel && kernel->has_integer_input() && kernel->node == use.node &&
+         (use.operand == kernel->operand || kernel->role == Role::rescaling);
 }
 
 bool Placement::is_made_in_integers(const Value& value) const {
@@ -152,7 +222,7 @@ Values Placement::quantized_tensors() const {
   Values tensors;
   std::unordered_set<const Value*> listed;
   for (const Kernel& kernel : kernels_) {
-    if (!kernel.is_int8()) continue;
+    if (!kernel.has_integer_input()) continue;
     for (const Value* input : kernel.inputs()) {
       if (listed.insert(input).second) tensors.push_back(input);
     }
@@ -181,6 +251,7 @@ Values Placement::tensors_to_calibrate() const {
 std::vector<Decision> Placement::decisions() const {
   std::vector<Decision> decisions;
   for (const Kernel& kernel : kernels_) {
+    if (kernel.role == Role::passing) continue;
     const Node& node = *kernel.node;
     decisions.push_back(
         {node.name, node.op, node.group ? node.group->name : "", kernel.precision, kernel.reason});
@@ -191,7 +262,7 @@ std::vector<Decision> Placement::decisions() const {
 std::optional<Precision> automatic_precision(std::string_view reason) {
   if (reason == has_kernel || reason == between_kernels) return Precision::int8;
   if (reason == unlike_channels || reason == makes_output || reason == no_integer_reader ||
-      reason.starts_with(float_input)) {
+      reason == no_integer_maker || reason.starts_with(float_input)) {
     return Precision::floating;
   }
   return std::nullopt;

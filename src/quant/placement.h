@@ -8,6 +8,7 @@ namespace planish {
 struct Request {
   Precision precision;
   std::string reason;
+  Half half = Half::none;
 };
 
 /// By kernel id.
@@ -26,6 +27,8 @@ class Placement {
   const std::vector<Kernel>& kernels() const { return kernels_; }
   /// The weighted kernels that are INT8.
   std::vector<const Kernel*> int8_layers() const;
+  /// Those, and the float ones with quantized weights.
+  std::vector<const Kernel*> layers_with_integer_weights() const;
   /// The kernel that a node is part of, or null.
   const Kernel* kernel_of(const Node* node) const;
 
@@ -47,6 +50,9 @@ class Placement {
   void decide_weighted(const Requests& requests);
   void decide_followers(const Requests& requests);
   bool is_integer_already(const Value& value) const;
+  void decide_fused(const Requests& requests);
+  bool comes_from_integers(const Value& value) const;
+  bool goes_to_integers(const Value& value) const;
 
   const Model* model_;
   std::vector<Kernel> kernels_;

@@ -19,9 +19,10 @@ class QdqWriter {
     for (const Kernel& kernel : placement_.kernels()) {
       if (!kernel.is_int8()) {
         keep_in_float(kernel);
+        if (kernel.half == Half::weights) quantize_weights(kernel);
       } else if (kernel.role == Role::weighted) {
         quantize_weights(kernel);
-        separate_float_result(kernel);
+        if (!arithmetic_.quantizes_inputs_only) separate_float_result(kernel);
       } else if (kernel.role == Role::rescaling) {
         quantize_constants(kernel);
       }
@@ -56,7 +57,22 @@ class QdqWriter {
     const Node* before = node_after(model_, source.producer);
     const Values to = constants_of(name, read);
     const Values from = written == read ? to : constants_of(name + "/before", written);
-    const Value* codes = emit(before, "QuantizeLinear", name + "/quantize", {&source, from[0], from[1]});
+    const auto clipped = [&](const Value* input, Tensor low, Tensor high) {
+      return emit(
+          before, "Clip", name + "/narrow",
+          {input, constant(name + "/low", std::move(low)), constant(name + "/high", std::move(high))});
+    };
+    const auto code = [&](int number) {
+      return Tensor::scalar(stored(number)).cast(arithmetic_.activation_type);
+    };
+    const bool narrow = !written.uses_all_codes();
+    const Value* floats = &source;
+    if (narrow && arithmetic_.quantizes_inputs_only)
+      floats = clipped(floats, Tensor::scalar(written.range().low), Tensor::scalar(written.range().high));
+    const Value* codes = emit(before, "QuantizeLinear", name + "/quantize", {floats, from[0], from[1]});
+    // Between the two, it leaves the kernels on both sides whole.
+    if (narrow && !arithmetic_.quantizes_inputs_only)
+      codes = clipped(codes, code(written.first), code(written.last));
     const Value* result = emit(before, "DequantizeLinear", name + "/dequantize", {codes, to[0], to[1]});
     model_.edit(*codes).type = {arithmetic_.activation_type, source.type.dims};
     model_.edit(*result).type = {DType::float32, source.type.dims};
@@ -76,7 +92,10 @@ class QdqWriter {
             emit(&last, "Mul", last.name + "/rescale", {source, exact_constant(last, Tensor::scalar(1.0F))});
       const Encoding slope{1 / (255 * last.get<float>("alpha", 0.2F)),
                            static_cast<int>(std::lround(255 * last.get<float>("beta", 0.5F)))};
-      return quantize_and_back(*source, value.name, slope, encoding);
+      const Encoding unit = Encoding::covering({0, 1});
+      if (encoding == unit) return quantize_and_back(*source, value.name, slope, unit);
+      return quantize_and_back(*quantize_and_back(*source, value.name + "/slope", slope, unit), value.name,
+                               encoding, encoding);
     }
     if (maker.clamp) {
       const auto [low, high] = *clamp_bounds(*maker.clamp);
@@ -93,7 +112,7 @@ class QdqWriter {
     const Value& value = copy_[original];
     const Encoding& encoding = parameters_.encoding(placement_, original);
     const bool integers_only = placement_.is_made_in_integers(original);
-    const Value* result = integers_only
+    const Value* result = integers_only && !arithmetic_.quantizes_inputs_only
                               ? quantize_result(*placement_.kernel_of(original.producer), value, encoding)
                               : quantize_and_back(value, value.name, encoding, encoding);
     for (const Use& use : original.uses) {
@@ -103,28 +122,37 @@ class QdqWriter {
     if (integers_only) model_.move_output(value, *result);
   }
 
-  const Value* dequantized(const Node& reader, const std::string& name, Tensor codes,
+  // Constant codes get a DQ. Floats get a Q before it, with int8 codes.
+  const Value* dequantized(const Node& reader, const std::string& name, Tensor stored_values,
                            const std::vector<float>& scales, int zero_point, std::optional<int64_t> axis) {
     const Tensor zeros =
         axis ? Tensor::vector(std::vector(scales.size(), zero_point)) : Tensor::scalar(zero_point);
-    const DType dtype = codes.dtype();
-    const Values inputs{constant(name, std::move(codes)),
-                        constant(name + "/scale", axis ? Tensor::vector(scales) : Tensor::scalar(scales[0])),
-                        constant(name + "/zero_point", zeros.cast(dtype))};
-    return emit(&reader, "DequantizeLinear", name + "/dequantize", inputs,
-                axis ? Attributes{{"axis", *axis}} : Attributes{});
+    const bool are_codes = stored_values.dtype() != DType::float32;
+    const DType dtype = are_codes ? stored_values.dtype() : DType::int8;
+    Values inputs{constant(name, std::move(stored_values)),
+                  constant(name + "/scale", axis ? Tensor::vector(scales) : Tensor::scalar(scales[0])),
+                  constant(name + "/zero_point", zeros.cast(dtype))};
+    const Attributes attributes = axis ? Attributes{{"axis", *axis}} : Attributes{};
+    if (!are_codes) inputs[0] = emit(&reader, "QuantizeLinear", name + "/quantize", inputs, attributes);
+    return emit(&reader, "DequantizeLinear", name + "/dequantize", inputs, attributes);
   }
 
   void quantize_weights(const Kernel& kernel) {
     const Node& node = copy_[*kernel.node];
-    const auto& [grid, codes, bias] = parameters_.weights.at(kernel.id());
+    const QuantizedWeights& weights = parameters_.weights.at(kernel.id());
+    const auto& [grid, codes, bias] = weights;
     const auto along = [&](int64_t axis) { return grid.per_channel ? std::optional(axis) : std::nullopt; };
     model_.set_input(node, 1,
-                     dequantized(node, node.name + "/weight", codes, grid.scales, grid.zero_point,
-                                 along(kernel.channel_axis())));
+                     dequantized(node, node.name + "/weight",
+                                 arithmetic_.quantizes_inputs_only ? decode(kernel, weights) : codes,
+                                 grid.scales, grid.zero_point, along(kernel.channel_axis())));
     if (!kernel.bias_value() && std::ranges::all_of(bias, [](float value) { return value == 0; })) return;
-
     if (node.is("MatMul") && !kernel.bias_add) return;
+    const Node& adder = kernel.bias_add ? copy_[*kernel.bias_add] : node;
+    const size_t operand = !kernel.bias_add ? 2 : adder.inputs[0]->constant() ? 0 : 1;
+    if (arithmetic_.quantizes_inputs_only || !kernel.is_int8())
+      return model_.set_input(adder, operand, constant(node.name + "/bias", Tensor::vector(bias)));
+
     const float input_scale = parameters_.encoding(placement_, *kernel.node->inputs[0]).scale;
     std::vector<float> scales;
     std::vector<double> steps;
@@ -133,8 +161,6 @@ class QdqWriter {
       steps.push_back(std::nearbyint(static_cast<double>(bias[channel]) / scales.back()));
     }
     // A runtime may join a MatMul and its Add into a Gemm, which a float bias would take out of integers.
-    const Node& adder = kernel.bias_add ? copy_[*kernel.bias_add] : node;
-    const size_t operand = !kernel.bias_add ? 2 : adder.inputs[0]->constant() ? 0 : 1;
     model_.set_input(adder, operand,
                      dequantized(node, node.name + "/bias", Tensor::vector(steps).cast(DType::int32), scales,
                                  0, along(0)));
@@ -208,7 +234,7 @@ class QdqWriter {
       return;
     const Value* source = kernel.node->inputs[0];
     const auto is_dequantized = [&](const Value& value) {
-      return placement_.is_made_in_integers(value) ||
+      return kernel.half == Half::input || placement_.is_made_in_integers(value) ||
              (value.producer && value.producer->is("DequantizeLinear"));
     };
     for (const Kernel* maker = nullptr; !is_dequantized(*source); source = maker->node->inputs[0]) {

@@ -14,10 +14,11 @@ namespace planish {
 namespace {
 
 constexpr auto method_names = std::to_array<std::string_view>({"minmax", "percentile", "entropy", "mse"});
-constexpr double steps = 255;
 
-Range shaped(Range range, bool symmetric) {
-  if (!symmetric || range.low == 0) return range;
+double steps_of(const RangeOptions& options) { return (1 << options.bits) - 1; }
+
+Range shaped(Range range, const RangeOptions& options) {
+  if (!options.centred && (!options.symmetric || range.low == 0)) return range;
   const float reach = std::max(-range.low, range.high);
   return {-reach, reach};
 }
@@ -40,10 +41,27 @@ Range percentile_range(const Statistics& statistics, const Range& full, double p
   return {std::clamp(lowest->low, full.low, 0.0F), std::clamp(highest->high, 0.0F, full.high)};
 }
 
+// How far the last few values of one side lie apart. `bins` start at that side, whose sign is given.
+double tail_spread(const auto& bins, double extreme, float sign) {
+  constexpr uint64_t few = 16;
+  uint64_t count = 0;
+  for (const Bin& bin : bins) {
+    count += bin.count;
+    if (count >= few)
+      return std::min(extreme / 5, extreme - std::max(sign * bin.edges().low, sign * bin.edges().high));
+  }
+  return extreme / 5;
+}
+
 // Answers how much squared error a range would cause, in time that does not depend on the number of bins.
 class SquaredError {
  public:
-  SquaredError(const Statistics& statistics, const Range& seen) : seen_(seen), sums_(1) {
+  SquaredError(const Statistics& statistics, const Range& seen, double steps)
+      : seen_(seen),
+        low_spread_(tail_spread(statistics.bins, -seen.low, -1)),
+        high_spread_(tail_spread(statistics.bins | std::views::reverse, seen.high, 1)),
+        steps_(steps),
+        sums_(1) {
     for (const Bin& bin : statistics.bins) {
       const auto [low, high] = bin.edges();
       const double centre =
@@ -57,7 +75,7 @@ class SquaredError {
   }
 
   double operator()(const Range& range) const {
-    const double step = (static_cast<double>(range.high) - range.low) / steps;
+    const double step = (static_cast<double>(range.high) - range.low) / steps_;
     const size_t first = position(range.low);
     const size_t last = position(std::nextafter(range.high, INFINITY));
     // Values within half a step of zero become zero, which costs less than a usual rounding if they crowd
@@ -66,8 +84,8 @@ class SquaredError {
     const size_t last_small = std::min(last, position(step / 2));
     const double rounded = between(first, last).count - between(first_small, last_small).count;
     return around(range.low, 0, first) + around(range.high, last, centres_.size()) +
-           around(0, first_small, last_small) + rounded * step * step / 12 + unseen(-seen_.low, -range.low) +
-           unseen(seen_.high, range.high);
+           around(0, first_small, last_small) + rounded * step * step / 12 +
+           unseen(-seen_.low, low_spread_, -range.low) + unseen(seen_.high, high_spread_, range.high);
   }
 
  private:
@@ -79,9 +97,8 @@ class SquaredError {
 
   // As many new samples would hold one value past the extreme, by an exponentially distributed distance. That
   // only counts in a small tensor, such as a pooled one, whose range it widens.
-  static double unseen(double extreme, double end) {
-    const double distance = 0.2 * extreme;
-    if (distance == 0) return 0;
+  static double unseen(double extreme, double distance, double end) {
+    if (distance <= 0) return 0;
     if (end > extreme) return 2 * distance * distance * std::exp((extreme - end) / distance);
     return std::pow(extreme + distance - end, 2) + distance * distance;
   }
@@ -97,28 +114,31 @@ class SquaredError {
   }
 
   Range seen_;
+  double low_spread_;
+  double high_spread_;
+  double steps_;
   std::vector<double> centres_;
   std::vector<Moments> sums_;
 };
 
-Range mse_range(const Statistics& statistics, const Range& full, bool symmetric) {
-  const SquaredError error(statistics, full);
+Range mse_range(const Statistics& statistics, const Range& full, const RangeOptions& options) {
+  const SquaredError error(statistics, full, steps_of(options));
   Range best = full;
-  double least = error(shaped(best, symmetric));
+  double least = error(shaped(best, options));
   const auto shrink = [&](bool low, bool high) {
     const Range start = best;
     // From twice the full range down to a thousandth of it.
     for (int step = -34; step < 342; ++step) {
       const float share = std::pow(0.98F, static_cast<float>(step));
       const Range range{low ? full.low * share : start.low, high ? full.high * share : start.high};
-      if (const double found = error(shaped(range, symmetric)); found < least) {
+      if (const double found = error(shaped(range, options)); found < least) {
         least = found;
         best = range;
       }
     }
   };
   shrink(true, true);
-  for (int round = 0; round < 2 && !symmetric; ++round) {
+  for (int round = 0; round < 2 && !options.symmetric; ++round) {
     shrink(false, true);
     shrink(true, false);
   }
@@ -160,7 +180,7 @@ double divergence(const std::vector<double>& cells, size_t kept, size_t levels) 
   return sum;
 }
 
-Range entropy_range(const Statistics& statistics, const Range& full, bool symmetric) {
+Range entropy_range(const Statistics& statistics, const Range& full, const RangeOptions& options) {
   constexpr size_t cell_count = 2048;
   const float reach = std::max(-full.low, full.high);
   std::vector<double> cells = even_histogram(statistics, reach, cell_count);
@@ -170,9 +190,10 @@ Range entropy_range(const Statistics& statistics, const Range& full, bool symmet
   double least = INFINITY;
   for (size_t kept = cell_count; kept >= 256; kept -= 16) {
     const float threshold = reach * static_cast<float>(kept) / cell_count;
-    const Range range = shaped({std::max(full.low, -threshold), std::min(full.high, threshold)}, symmetric);
+    const Range range = shaped({std::max(full.low, -threshold), std::min(full.high, threshold)}, options);
     const auto levels =
-        static_cast<size_t>(steps * threshold / (static_cast<double>(range.high) - range.low)) + 1;
+        static_cast<size_t>(steps_of(options) * threshold / (static_cast<double>(range.high) - range.low)) +
+        1;
     if (const double found = divergence(cells, kept, levels); found < least) {
       least = found;
       best = range;
@@ -205,14 +226,14 @@ Range choose_range(const Statistics& statistics, const RangeOptions& options, co
       range = percentile_range(statistics, range, options.percentile);
       break;
     case RangeMethod::entropy:
-      range = entropy_range(statistics, range, options.symmetric);
+      range = entropy_range(statistics, range, options);
       break;
     case RangeMethod::mse:
-      range = mse_range(statistics, range, options.symmetric);
+      range = mse_range(statistics, range, options);
       range = {std::max(range.low, bounds.low), std::min(range.high, bounds.high)};
       break;
   }
-  return shaped(range, options.symmetric);
+  return shaped(range, options);
 }
 
 }  // namespace planish

@@ -23,9 +23,12 @@ struct RangeOptions {
   double percentile = 99.999;
   /// Zero lies in the middle of the codes, or at their start if the tensor is never negative.
   bool symmetric = false;
+  /// Zero lies in the middle even then, as it must where codes have no zero point.
+  bool centred = false;
+  int bits = 8;
 };
 
-/// The values that 8 bits should cover. Always holds zero.
+/// The values that the codes should cover. Always holds zero.
 /// Only `mse` may go past the values that were seen, and then stays within `bounds`.
 Range choose_range(const Statistics& statistics, const RangeOptions& options,
                    const Range& bounds = {-INFINITY, INFINITY});

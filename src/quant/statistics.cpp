@@ -41,6 +41,14 @@ bool Histogram::add(std::span<const float> values) {
   return tally.finite;
 }
 
+void Histogram::merge(std::span<const int64_t> counts, uint64_t zeros, const Range& extremes) {
+  const std::scoped_lock lock(mutex_);
+  for (size_t key = 0; key < std::min<size_t>(key_count, counts.size()); ++key)
+    counts_.get()[key] += counts[key];
+  zeros_ += zeros;
+  extremes_ = {std::min(extremes_.low, extremes.low), std::max(extremes_.high, extremes.high)};
+}
+
 Statistics Histogram::statistics() const {
   if (extremes_.low > extremes_.high) return {};
   // Adding zero turns -0 into 0; which of the two a minimum picks depends on the order.

@@ -48,6 +48,8 @@ class Histogram {
 
   /// False if a value is NaN or infinite, after which the statistics mean nothing.
   [[nodiscard]] bool add(std::span<const float> values);
+  /// Adds values that were counted elsewhere: `counts` has an entry for each key, without the zeros.
+  void merge(std::span<const int64_t> counts, uint64_t zeros, const Range& extremes);
   Statistics statistics() const;
 
  private:

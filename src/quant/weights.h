@@ -42,4 +42,11 @@ WeightGrid choose_grid(const Kernel& kernel, const Tensor& weights, const Encodi
 
 QuantizedWeights round_to_nearest(const Kernel& kernel, const Tensor& weights, WeightGrid grid);
 
+/// Widens the scales on which the bias would not fit, and makes them equal if the grid is per tensor.
+void make_room_for_bias(WeightGrid& grid, const Kernel& kernel, const Encoding& input,
+                        const Arithmetic& arithmetic);
+
+/// The floats that the codes stand for.
+Tensor decode(const Kernel& kernel, const QuantizedWeights& weights);
+
 }  // namespace planish

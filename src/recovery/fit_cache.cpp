@@ -5,7 +5,7 @@ namespace planish {
 FitCache::FitCache(const std::optional<Path>& folder, const Digest& key,
                    const std::vector<const Kernel*>& layers) {
   if (!folder) return;
-  contents_ = file_.emplace(*folder, "fits", 1, key).read();
+  contents_ = file_.emplace(*folder, "fits", 2, key).read();
   for (std::string_view bytes = contents_; !bytes.empty();) {
     FittedLayer layer{take<Encoding>(bytes)};
     layer.fit.snr_db = take<double>(bytes);

@@ -180,10 +180,7 @@ class WeightFitter {
   }
 
   Matrix decoded(const QuantizedWeights& weights) const {
-    Matrix matrix = weight_matrix(kernel_, weights.codes.cast(DType::float32));
-    matrix.array() -= static_cast<float>(weights.grid.zero_point);
-    matrix.array().colwise() *= Eigen::Map<const Eigen::ArrayXf>(weights.grid.scales.data(), matrix.rows());
-    return matrix;
+    return weight_matrix(kernel_, decode(kernel_, weights));
   }
 
   // Noise and clipping weaken the signal a little. Moving only the mean back would then raise the thresholds
@@ -290,8 +287,7 @@ Encoding fit_clipping(const Kernel& kernel, const std::vector<Tensor>& floats, c
     return errors;
   };
   std::vector<Encoding> encodings{start};
-  for (const float factor : {0.8F, 1.25F, 1.6F})
-    encodings.push_back({start.scale * factor, start.zero_point});
+  for (const float factor : {0.8F, 1.25F, 1.6F}) encodings.emplace_back(start).scale *= factor;
   const std::vector<float> errors = errors_on(split.fit, encodings);
   const Encoding best = encodings[std::ranges::min_element(errors) - errors.begin()];
   if (best == start) return start;

@@ -56,6 +56,29 @@ class Maker {
  private:
   bool wants(Method method) const { return wanted_.methods.contains(method); }
 
+  bool is_ruled_out(const Scaling& scaling) const {
+    const auto is_unscaled = [&](const Node* node) {
+      const Kernel* kernel = plain_.kernel_of(node);
+      return node && shop_.unscaled.contains(kernel ? kernel->id() : node->name);
+    };
+    return std::ranges::any_of(scaling.group.members, [&](const Member& member) {
+      return is_unscaled(member.tensor->producer) ||
+             std::ranges::any_of(member.tensor->uses, is_unscaled, &Use::node);
+    });
+  }
+
+  std::map<std::string, std::vector<float>> output_scales(const std::vector<Scaling>& scalings) const {
+    std::map<std::string, std::vector<float>> found;
+    for (const Scaling& scaling : scalings) {
+      for (const Member& member : scaling.group.members) {
+        if (member.source != Source::weights) continue;
+        std::vector<float>& scales = found[plain_.kernel_of(member.tensor->producer)->id()];
+        for (const size_t scale : member.scales) scales.push_back(scaling.scales[scale]);
+      }
+    }
+    return found;
+  }
+
   Recipe calibrated(const std::vector<Scaling>& scalings, const std::set<Method>& methods) const {
     std::vector<Scaling> applied;
     std::map<std::string, Range> limits;
@@ -77,7 +100,8 @@ class Maker {
     progress_.begin("Quantizing");
     Parameters parameters =
         choose_parameters(placement, calibration.statistics, shop_.scheme, shop_.arithmetic, limits);
-    return {model, std::move(placement), std::move(parameters), {methods}, {}, calibration.cached};
+    return {model, std::move(placement), std::move(parameters), {methods},
+            {},    calibration.cached,   output_scales(applied)};
   }
 
   double loss_of(const Placement& placement, const Parameters& parameters) const {
@@ -91,8 +115,9 @@ class Maker {
     if (!wants(Method::equalize) && !wants(Method::smooth)) return calibrated({}, {});
     // The plain build comes first, since calibration names a sample that is not finite.
     std::optional<Recipe> best = wanted_.automatic ? std::optional(calibrated({}, {})) : std::nullopt;
-    const auto scalings = choose_scalings(shop_.runtime, plain_, Subset(shop_.data, split_.fit), shop_.scheme,
-                                          shop_.arithmetic, progress_);
+    auto scalings = choose_scalings(shop_.runtime, plain_, Subset(shop_.data, split_.fit), shop_.scheme,
+                                    shop_.arithmetic, progress_);
+    std::erase_if(scalings, std::bind_front(&Maker::is_ruled_out, this));
     std::set<Method> offered;
     for (const Scaling& scaling : scalings) {
       if (const Method method = scaling.smooths() ? Method::smooth : Method::equalize; wants(method))

@@ -38,6 +38,8 @@ struct Recipe {
   std::map<std::string, double> layer_snr_db;
   /// Calibration found all its statistics in the cache.
   bool cached = false;
+  /// What the output channels of layers were divided by, by kernel id.
+  std::map<std::string, std::vector<float>> output_scales;
 };
 
 /// What stays the same for every build of one model.
@@ -52,6 +54,8 @@ struct Workshop {
   std::optional<Path> cache;
   /// How far a model's outputs are from those of `model` on some feeds of `data`.
   std::function<double(const Model&, const std::vector<size_t>&)> loss;
+  /// Nodes whose inputs and results are not equalized or smoothed.
+  std::set<std::string> unscaled;
 };
 
 /// Calibrates the model in the precisions that `requests` lead to, and wins back what accuracy it can.

@@ -76,6 +76,7 @@ std::map<std::string, double> refine(const Runtime& runtime, const Placement& pl
                                      Parameters& parameters, const Dataset& data, const Split& split,
                                      const RefineOptions& options, Progress& progress) {
   std::vector<const Kernel*> layers = placement.int8_layers();
+  std::erase_if(layers, [](const Kernel* layer) { return !layer->adjustable; });
   progress.begin("Fitting layers", layers.size());
   std::map<std::string, double> ratios;
   const auto adopt = [&](const Kernel& kernel, const FittedLayer& layer) {

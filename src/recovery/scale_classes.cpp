@@ -75,8 +75,8 @@ std::vector<Link> links_of(const Kernel& kernel) {
   const Value* result = kernel.outputs()[0];
   Values inputs = kernel.inputs();
   const auto has_channels = [](const Value* value) { return value->size(1).has_value(); };
-  if (!kernel.is_int8() || kernel.role == Role::weighted || !passes_scales(kernel.clamp) ||
-      !has_channels(result) || !std::ranges::all_of(inputs, has_channels)) {
+  if (!kernel.is_int8() || (kernel.role != Role::rescaling && kernel.role != Role::moving) ||
+      !passes_scales(kernel.clamp) || !has_channels(result) || !std::ranges::all_of(inputs, has_channels)) {
     return {};
   }
   if (is_any(node, {"Concat", "Split"}) && from_front(node.get<int64_t>("axis", 0), *result->rank()) == 1) {
@@ -144,8 +144,10 @@ class Analysis {
 
   const Kernel* weighted_reader(const Use& use) const {
     const Kernel* kernel = placement_.kernel_of(use.node);
-    return kernel && kernel->role == Role::weighted && kernel->node == use.node && use.operand == 0 ? kernel
-                                                                                                    : nullptr;
+    return kernel && kernel->role == Role::weighted && kernel->adjustable && kernel->node == use.node &&
+                   use.operand == 0
+               ? kernel
+               : nullptr;
   }
 
   Source source_of(const Value& tensor) const {
@@ -154,7 +156,7 @@ class Analysis {
     const bool all_weighted =
         std::ranges::all_of(tensor.uses, [&](const Use& use) { return weighted_reader(use); });
     if (tensor.is_output()) return in_integers ? Source::blocked : Source::inserted;
-    if (maker && maker->role == Role::weighted && passes_scales(maker->clamp) &&
+    if (maker && maker->role == Role::weighted && maker->adjustable && passes_scales(maker->clamp) &&
         (in_integers || all_weighted))
       return Source::weights;
     if (in_integers) return links_.at(maker).empty() ? Source::blocked : Source::linked;

@@ -60,7 +60,7 @@ std::optional<Match> Engine::find_match(const Model& model, const Node& root, co
   std::optional<Match> found;
   std::optional<Verdict> first_refusal;
   for_each_binding(pattern.expr(), root, available, [&](const Binding& binding) {
-    Match match(pattern, model, options_.evaluator, binding);
+    Match match(pattern, model, options_.evaluator, binding, options_.frozen);
     if (phase_ != Phase::quantize && breaks_up_a_group(match)) return false;
     Verdict verdict = pattern.verdict(match);
     if (verdict.kind == Verdict::Kind::accepted && !pattern.shares_inner_nodes()) {
@@ -109,11 +109,14 @@ bool Engine::apply(Model& model, const Match& match, std::list<Node>::const_iter
   if (!step) return false;
   Rewriter rewriter(model, match);
   Values results = match.pattern().replacement(match, rewriter);
-  if (const auto conflict = rewriter.type_conflict(results)) {
-    plan_.refusals.push_back({phase_, step->pattern, match.root().name, Why::changes_shape, *conflict});
+  const auto refuse = [&](Why why, const std::string& message) {
+    plan_.refusals.push_back({phase_, step->pattern, match.root().name, why, message});
     rewriter.discard();
     return false;
-  }
+  };
+  if (const auto conflict = rewriter.type_conflict(results)) return refuse(Why::changes_shape, *conflict);
+  if (const Value* lost = match.keeps_variables() ? rewriter.lost_variable(results) : nullptr)
+    return refuse(Why::trained_parameter, fmt::format("'{}' may yet change in training", lost->name));
   if (rewriter.changes_nothing(results)) {
     rewriter.discard();
     return false;

@@ -11,6 +11,8 @@ struct EngineOptions {
   Evaluator evaluator;
   /// Ids of steps to list but not apply.
   std::set<std::string> disabled;
+  /// Variables have their last values, so rewrites may use them up like other constants.
+  bool frozen = false;
   /// Verifies the graph's links and groups after every step.
   bool checked = false;
   /// No step is applied after this many, so that a bad one can be found by bisection.
@@ -21,7 +23,7 @@ struct EngineOptions {
 
 /// Runs patterns on a normalized model, and records each step and refusal in a plan. It owns the safety
 /// rules: no inner value of a match may be used outside it, a replacement keeps types, shapes and output
-/// names, and constants are never changed in place.
+/// names, constants are never changed in place, and no variable drops out of the computation.
 class Engine {
  public:
   Engine(EngineOptions options, Plan& plan) : options_(std::move(options)), plan_(plan) {}

@@ -7,8 +7,13 @@
 
 namespace planish {
 
-Match::Match(const Pattern& pattern, const Model& model, const Evaluator& evaluator, Binding binding)
-    : pattern_(&pattern), model_(&model), evaluator_(&evaluator), captures_(std::move(binding.captures)) {
+Match::Match(const Pattern& pattern, const Model& model, const Evaluator& evaluator, Binding binding,
+             bool frozen)
+    : pattern_(&pattern),
+      model_(&model),
+      evaluator_(&evaluator),
+      frozen_(frozen),
+      captures_(std::move(binding.captures)) {
   for (const Node* node : binding.nodes | std::views::reverse) {
     if (std::ranges::find(nodes_, node) == nodes_.end()) nodes_.push_back(node);
   }
@@ -48,6 +53,16 @@ const Tensor& Match::constant(const Capture& capture) const {
 
 bool Match::precedes_root(const Node& node) const {
   return node.graph == root().graph && &node != &root() && node.sweep == root().sweep;
+}
+
+Values Match::variables() const {
+  Values found;
+  for (const Node* node : nodes_) {
+    if (node->is("Shape") || node->is("Size")) continue;
+    std::ranges::copy_if(node->inputs, back_inserter(found),
+                         [](const Value* input) { return input && input->is_variable; });
+  }
+  return found;
 }
 
 std::vector<Tensor> Match::evaluate(const Values& values) const {

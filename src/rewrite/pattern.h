@@ -38,7 +38,8 @@ struct Verdict {
 /// A place where a pattern fits, with a read-only view of the model.
 class Match {
  public:
-  Match(const Pattern& pattern, const Model& model, const Evaluator& evaluator, Binding binding);
+  Match(const Pattern& pattern, const Model& model, const Evaluator& evaluator, Binding binding,
+        bool frozen = false);
 
   const Pattern& pattern() const { return *pattern_; }
   const Model& model() const { return *model_; }
@@ -62,6 +63,11 @@ class Match {
   /// Whether a node of the root's graph stands before it, so that a replacement may use its results.
   bool precedes_root(const Node& node) const;
 
+  /// The variables whose values the matched nodes read.
+  Values variables() const;
+  /// Whether a replacement has to read those too.
+  bool keeps_variables() const { return !frozen_; }
+
   /// Computes values that depend on constants alone. Throws an Error if the runtime cannot.
   std::vector<Tensor> evaluate(const Values& values) const;
 
@@ -75,6 +81,7 @@ class Match {
   const Pattern* pattern_;
   const Model* model_;
   const Evaluator* evaluator_;
+  bool frozen_;
   std::vector<const Node*> nodes_;
   std::vector<std::pair<std::string, const Value*>> captures_;
   std::any finding_;

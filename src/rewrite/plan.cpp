@@ -16,7 +16,8 @@ constexpr auto phase_names = std::to_array<std::string_view>({"convert", "fuse",
 constexpr auto precision_names = std::to_array<std::string_view>({"float", "int8"});
 constexpr auto why_names = std::to_array<std::string_view>(
     {"value-escapes", "changes-shape", "opset-too-old", "not-constant", "unknown-shape", "unsupported-type",
-     "unsupported-attribute", "too-large", "cannot-evaluate", "training-mode"});
+     "unsupported-attribute", "too-large", "cannot-evaluate", "training-mode", "trained-parameter",
+     "declined"});
 
 // One object of a plan file. Its errors say where in the file they are.
 class Entry {

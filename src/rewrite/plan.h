@@ -25,6 +25,8 @@ enum class Why {
   too_large,
   cannot_evaluate,
   training_mode,
+  trained_parameter,
+  declined,
 };
 
 enum class Precision { floating, int8 };

@@ -26,7 +26,9 @@ Rewriter::Rewriter(Model& model, const Match& match)
       root_(match.root()),
       graph_(*root_.graph),
       group_(match.group()),
-      pattern_(match.pattern().name()) {
+      pattern_(match.pattern().name()),
+      variables_(match.variables()),
+      derives_from_variables_(!match.keeps_variables() && !variables_.empty()) {
   // A long chain that is merged link by link would otherwise copy an ever longer list.
   constexpr size_t most_sources = 32;
   for (const Node* node : match.nodes()) {
@@ -58,7 +60,9 @@ const Value* Rewriter::redo(const Node& original, Values inputs, Attributes attr
 }
 
 const Value* Rewriter::constant(Tensor tensor) {
-  values_.emplace_back(model_.add_constant(graph_, root_.name + "/constant", std::move(tensor)), "");
+  const Value* added = model_.add_constant(graph_, root_.name + "/constant", std::move(tensor));
+  model_.edit(*added).is_variable = derives_from_variables_;
+  values_.emplace_back(added, "");
   return values_.back().first;
 }
 
@@ -99,6 +103,16 @@ std::optional<std::string> Rewriter::type_conflict(const Values& results) const 
     }
   }
   return std::nullopt;
+}
+
+const Value* Rewriter::lost_variable(const Values& results) const {
+  for (const Value* variable : variables_) {
+    const auto reads_it = [&](const auto& entry) {
+      return std::ranges::count(entry.first->inputs, variable) > 0;
+    };
+    if (std::ranges::count(results, variable) == 0 && std::ranges::none_of(nodes_, reads_it)) return variable;
+  }
+  return nullptr;
 }
 
 // A graph's output keeps its name, so only a value whose own name does not matter can become one.

@@ -32,6 +32,8 @@ class Rewriter {
 
   /// For the engine: why `results` cannot stand in for the root's, if they cannot.
   std::optional<std::string> type_conflict(const Values& results) const;
+  /// For the engine: a variable that the match reads and `results` do not; null if there is none.
+  const Value* lost_variable(const Values& results) const;
   /// For the engine: whether applying `results` would only put an Identity in the place of an Identity.
   bool changes_nothing(const Values& results) const;
   /// For the engine: removes what was added.
@@ -49,6 +51,8 @@ class Rewriter {
   const Graph& graph_;
   std::shared_ptr<const Group> group_;
   std::string pattern_;
+  Values variables_;
+  bool derives_from_variables_;
   std::vector<std::string> sources_;
   /// The nodes and values added, with the names that they should get once those are free.
   std::vector<std::pair<const Node*, std::string>> nodes_;

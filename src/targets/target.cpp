@@ -6,12 +6,14 @@
 
 #include "base/error.h"
 #include "targets/onnxruntime/target.h"
+#include "targets/tensorrt/target.h"
 
 namespace planish {
 
 Target make_target(std::string_view name, Processor processor) {
   static const std::map<std::string_view, Target (*)(Processor)> registry{
       {"onnxruntime", onnxruntime_target},
+      {"tensorrt", tensorrt_target},
   };
   const auto entry = registry.find(name);
   if (entry == registry.end()) {

@@ -14,6 +14,7 @@ struct Target {
   std::vector<KernelRule> kernels;
   /// Everything in a normalized model that the target cannot run, or would run wrongly or slowly.
   std::function<std::vector<Finding>(const Model&)> check;
+  /// Empty if Planish only writes files for the target.
   std::function<const Runtime&()> runtime;
 };
 

@@ -1,14 +1,18 @@
 """The search, its verdict and its report."""
 
+import itertools
 import json
+import os
 import re
+import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import planish as package
 import pytest
-from command_support import build, error, normal, planish, refusal, report, run, weighted_kernels
+from command_support import PLANISH, build, error, normal, planish, refusal, report, run, weighted_kernels
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -163,3 +167,28 @@ def test_the_page_stands_alone_and_keeps_names_as_text():
     held = re.search(r'type="application/json">(.*?)</script>', page, re.DOTALL)
     assert json.loads(held[1]) == json.loads(Path("out/report.json").read_text())
     assert json.loads(held[1])["layers"]["each"][0]["id"] == name
+
+
+def test_after_ctrl_c_the_same_command_goes_on_from_the_cache(x):
+    line = [PLANISH, "deploy", "model.onnx", "--calib", "x.npy", "-o", "out", "--threads", "1"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+        before = list(itertools.takewhile(lambda stage: "Timing layers" not in stage, process.stderr))
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert process.returncode == 130
+    assert "Calibrating...\n" in before
+    assert not Path("out/model.onnx").exists()
+    cached = {path: path.stat().st_ino for path in Path(os.environ["PLANISH_HOME"]).rglob("fits*")}
+    assert cached
+    resumed = planish(*line[1:]).stderr
+    assert "Calibrating" not in resumed.partition("Timing layers")[0]
+    assert {path: path.stat().st_ino for path in cached} == cached
+    assert json.loads(Path("out/report.json").read_text())["verdict"]["quantized"]
+
+
+def test_tensorrt_gets_a_file_but_no_figures_from_another_runtime(x):
+    options = ["model.onnx", "--target", "tensorrt", "--calib", "x.npy", "-o"]
+    assert "cannot build or time a model for tensorrt" in refusal("deploy", *options, "out")
+    assert "no zero points" in refusal("quantize", *options, "a.onnx", "--weights", "asymmetric", status=2)
+    assert report("quantize", *options, "int8.onnx", "--recovery", "none")["layers"]["int8"] == 4
+    assert report("check", "int8.onnx", "--target", "tensorrt")["findings"] == []

@@ -29,9 +29,9 @@ std::vector<float> laplace() {
   return quantiles([](double p) { return p < 0.5 ? std::log(2 * p) : -std::log(2 - 2 * p); });
 }
 
-Range range_of(const std::vector<float>& values, const RangeOptions& options) {
+Range range_of(const std::vector<float>& values, const RangeOptions& options, int repeats = 1) {
   Histogram histogram;
-  EXPECT_TRUE(histogram.add(values));
+  for (int repeat = 0; repeat < repeats; ++repeat) EXPECT_TRUE(histogram.add(values));
   return choose_range(histogram.statistics(), options);
 }
 
@@ -63,10 +63,11 @@ TEST(Ranges, EveryMethodKeepsAFewDistinctValues) {
   for (const RangeMethod method : methods) {
     SCOPED_TRACE(to_string(method));
     EXPECT_EQ(range_of({0, 0}, {method}), Range{});
-    EXPECT_THAT(range_of({5}, {method}), is_near(0, 5, 0.01));
+    EXPECT_THAT(range_of({5}, {method}, 16), is_near(0, 5, 0.01));
     EXPECT_THAT(range_of(quantiles([](double p) { return p < 0.9 ? 1 : 8; }), {method}), is_near(0, 8, 0.01));
-    EXPECT_THAT(range_of(quantiles([](double p) { return p < 0.99999 ? 0 : 2; }), {method}),
-                is_near(0, 2, 0.01));
+    // So few values leave the method of least squares in doubt about the next.
+    const Range sparse = range_of(quantiles([](double p) { return p < 0.99999 ? 0 : 2; }), {method});
+    EXPECT_THAT(sparse, is_near(0, method == mse ? 4 : 2, 0.03));
   }
 }
 
@@ -89,9 +90,9 @@ TEST(Ranges, MseIsAsGoodAsAnExhaustiveSearch) {
       const float factor = static_cast<float>(share) / 20;
       least = std::min(least, squared_error(values, {full.low * factor, full.high * factor}));
     }
-    EXPECT_LT(squared_error(values, range_of(values, {mse})), 1.01 * least);
+    EXPECT_LT(squared_error(values, range_of(values, {mse}, 200)), 1.01 * least);
   }
-  EXPECT_LT(squared_error(laplace(), range_of(laplace(), {mse})),
+  EXPECT_LT(squared_error(laplace(), range_of(laplace(), {mse}, 200)),
             0.95 * squared_error(laplace(), range_of(laplace(), {minmax})));
 }
 
@@ -134,6 +135,20 @@ TEST(Encoding, EnforcesOnlyBoundsAtOrPastItsEnds) {
   EXPECT_TRUE(Encoding::covering({0, 5}).enforces({0, INFINITY}));
   EXPECT_FALSE(Encoding::covering({0, 7}).enforces({0, 6}));
   EXPECT_FALSE(Encoding::covering({-6, 6}).enforces({0, INFINITY}));
+}
+
+TEST(Mse, LeavesRoomPastFewValuesButNotPastBounds) {
+  Histogram few;
+  EXPECT_TRUE(few.add(std::vector<float>{0.1F, 0.4F, 0.5F, 0.9F, 1}));
+  EXPECT_GT(choose_range(few.statistics(), {}).high, 1.5);
+  EXPECT_THAT(choose_range(few.statistics(), {}, {0, 1}), is_near(0, 1, 0));
+}
+
+TEST(Encodings, OfFewerBitsUseFewerCodes) {
+  EXPECT_EQ(Encoding::covering({-1, 2}, 4), (Encoding{0.2F, 5, 0, 15}));
+  EXPECT_EQ(Encoding::covering({0, 7}, 4, true), (Encoding{1, 128, 120, 135}));
+  EXPECT_EQ(Encoding::covering({0, 7}, 4, true).code(-100), 120);
+  EXPECT_LT(range_of(laplace(), {.bits = 4}).high, range_of(laplace(), {}).high * 0.7);
 }
 
 }  // namespace

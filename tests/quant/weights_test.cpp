@@ -13,7 +13,7 @@ using testing::ElementsAre;
 QuantizedWeights rounded(std::string_view text, const WeightOptions& options = {},
                          Processor processor = Processor::any) {
   const Quantizable layer(text, processor);
-  const Kernel& kernel = layer.kernels.at(0);
+  const Kernel kernel = layer.place().kernels().at(0);
   return round_to_nearest(
       kernel, kernel.weights(),
       choose_grid(kernel, kernel.weights(), {0.5F, 0}, options, layer.target.description.arithmetic));

@@ -1,6 +1,7 @@
 #include "recovery/recovery.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "recovery/rescale.h"
 #include "rewrite/equivalence.h"
@@ -146,6 +147,17 @@ TEST(Bias, TakesUpTheMeanError) {
       R"(g (float[64,32] x, float[32,16] W) => (float[64,16] y) <float five = {5}> { h = Add(x, five) y = Gemm(h, W) })");
   trial.scheme.activations.method = RangeMethod::minmax;
   EXPECT_GT(trial.gain("bias"), 5);
+}
+
+TEST(Bias, RestoresTheGainThatClippingTook) {
+  Trial trial("g (float[64,32] x, float[32,16] W) => (float[64,16] y) { y = Gemm(x, W) }");
+  trial.scheme.activations = {RangeMethod::percentile, 97};
+  const auto mean_scale = [&](std::string_view recovery) {
+    const std::vector<float> scales = trial.make(recovery).parameters.weights.begin()->second.grid.scales;
+    return std::reduce(scales.begin(), scales.end()) / 16;
+  };
+  // Clipping 3% at each end of a normal distribution leaves a slope of 0.94.
+  EXPECT_NEAR(mean_scale("bias") / mean_scale("none"), 1 / 0.94, 0.01);
 }
 
 TEST(Clip, WidensARangeThatCutsOffTooMuch) {

@@ -28,10 +28,11 @@ class SeededData final : public Dataset {
   size_t size_;
 };
 
-/// A model in text, as it is written, with the kernels that the default target finds in it.
+/// A model in text, as it is written, with the kernels that a target finds in it.
 struct Quantizable {
-  explicit Quantizable(std::string_view text, Processor processor = Processor::any)
-      : target(make_target(default_target, processor)), model(normalized(text)) {
+  explicit Quantizable(std::string_view text, Processor processor = Processor::any,
+                       std::string_view target_name = default_target)
+      : target(make_target(target_name, processor)), model(normalized(text)) {
     Plan plan;
     Engine engine({}, plan);
     kernels = find_kernels(model, target.kernels, engine);

@@ -1,27 +1,9 @@
+#include "patterns/patterns.h"
 #include "rewrite/rewriter.h"
 #include "targets/onnxruntime/target.h"
 
 namespace planish {
 namespace {
-
-// ReduceMean has no integer kernel, and takes a float model out of its blocked layout.
-Pattern spatial_mean_as_pool() {
-  const Capture x{"x"};
-  return Pattern("spatial-mean-as-pool", op("ReduceMean", {x, optional_operand(constant())}))
-      .check([=](const Match& match) {
-        const Tensor* given = match.root().constant_input(1);
-        auto axes = given ? given->to_int64s() : match.root().get<std::vector<int64_t>>("axes", {});
-        for (int64_t& axis : axes) axis = (axis + 4) % 4;
-        std::ranges::sort(axes);
-        return Verdict::accept_if(match[x].type.dtype == DType::float32 && match[x].rank() == 4 &&
-                                  axes == Shape{2, 3});
-      })
-      .replace([=](const Match& match, Rewriter& rewriter) {
-        const Value* pooled = rewriter.op("GlobalAveragePool", {&match[x]});
-        return Values{match.root().get<int64_t>("keepdims", 1) != 0 ? pooled
-                                                                    : rewriter.op("Flatten", {pooled})};
-      });
-}
 
 Pattern plain_average_pool() {
   const auto has_idle_dilations = [](const Value& result) {
