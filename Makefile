@@ -10,7 +10,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 CPP_FILES = $(shell find src tests python -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build env demo test test-sanitize test-processors lint format bench bench-accuracy clean
+.PHONY: build env demo test test-sanitize test-processors test-families test-gpu lint format bench bench-accuracy \
+  bench-pytorch clean
 
 build: build/release/build.ninja
 	cmake --build build/release --target product
@@ -58,6 +59,13 @@ build/processors/aarch64: build/env/.complete
 	python -m pip install --quiet --root-user-action=ignore --upgrade --target $@ --no-deps --only-binary :all: \
 	  --platform manylinux_2_28_aarch64 onnxruntime==$$(python -c 'import onnxruntime; print(onnxruntime.__version__)')
 
+test-families: build
+	pytest -m 'families or not families' tests/python/test_torch_families.py
+
+# The environment's PyTorch is for the CPU, so this takes an interpreter that has Planish and a CUDA build of it.
+test-gpu: env
+	$(or $(PYTHON),python) -m pytest -m gpu tests/python/test_torch_training.py
+
 lint: build/release/build.ninja
 	@clang-format --dry-run --Werror $(CPP_FILES)
 	ruff check
@@ -76,6 +84,10 @@ bench: build
 bench-accuracy: build
 	python -m pip install --quiet --root-user-action=ignore 'nncf>=3.4,<4'
 	python bench/accuracy.py $(ARGS)
+
+bench-pytorch: build
+	python -m pip install --quiet --root-user-action=ignore --no-deps 'torchao>=0.18,<0.19'
+	python bench/pytorch.py $(ARGS)
 
 clean:
 	rm -rf build

@@ -7,42 +7,23 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <future>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/installation.h"
+#include "bindings.h"
 #include "deploy/commands.h"
 #include "graph/io.h"
 
-namespace nb = nanobind;
-
 namespace planish {
 namespace {
-
-// Python handles signals on its own thread alone, so the job runs on another while this one watches for
-// Ctrl-C.
-nb::object run_interruptibly(const std::function<Json(Progress&)>& job) {
-  Progress progress;
-  auto result = std::async(std::launch::async, job, std::ref(progress));
-  const auto is_done = [&] {
-    const nb::gil_scoped_release released;
-    return result.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready;
-  };
-  while (!is_done()) {
-    if (PyErr_CheckSignals() == 0) continue;
-    progress.cancel();
-    while (!is_done()) continue;
-    throw nb::python_error();
-  }
-  return nb::module_::import_("json").attr("loads")(to_text(result.get()));
-}
 
 // Binds a command, whose last parameter is its progress.
 template <typename... Args, typename Command>
 void def_command(nb::module_& module, const char* name, Command command) {
   module.def(name, [command](const Args&... args) {
-    return run_interruptibly([&](Progress& progress) { return command(args..., progress); });
+    const Json result = interruptibly([&](Progress& progress) { return command(args..., progress); });
+    return nb::module_::import_("json").attr("loads")(to_text(result));
   });
 }
 
@@ -79,14 +60,8 @@ nb::list to_numpy(const std::vector<Tensor>& tensors) {
   return arrays;
 }
 
-// The core copies and drops the function on its own threads, where Python's reference counts are out of
-// bounds.
 ScoreFunction score_function(nb::callable score) {
-  const std::shared_ptr<nb::callable> shared(new nb::callable(std::move(score)), [](nb::callable* callable) {
-    const nb::gil_scoped_acquire held;
-    delete callable;
-  });
-  return [shared](const Dataset& data, size_t feed, const Outputs& outputs) {
+  return [shared = share(std::move(score))](const Dataset& data, size_t feed, const Outputs& outputs) {
     const Feed inputs = data.feed(feed);
     const nb::gil_scoped_acquire held;
     return nb::cast<double>(
@@ -134,6 +109,9 @@ NB_MODULE(_core, module) {
   const nb::handle error = def_exception<Error>(module, "Error", PyExc_RuntimeError);
   def_exception<UsageError>(module, "UsageError", nb::make_tuple(error, nb::handle(PyExc_ValueError)));
   def_options(module);
+  def_graph(module);
+  def_patterns(module);
+  def_training(module);
   module.def("version", version);
   module.def("set_onnxruntime_package", set_onnxruntime_package);
   module.def("resave", [](const Path& model, const Path& output) { save_model(load_model(model), output); });

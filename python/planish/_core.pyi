@@ -1,6 +1,9 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 _Path: TypeAlias = str | PathLike[str]
 _Result: TypeAlias = dict[str, Any]
@@ -74,3 +77,132 @@ def deploy(options: DeployOptions, folder: _Path, /) -> _Result: ...
 def profile(options: ProfileOptions, /) -> _Result: ...
 def eval(options: RunOptions, data: DataOptions, reference: _Path, metric: MetricOptions, /) -> _Result: ...
 def invoke(options: RunOptions, data: DataOptions, output: _Path, /) -> _Result: ...
+
+class Tensor:
+    dtype: int
+    shape: list[int]
+    bytes: NDArray[np.uint8]
+    def __init__(self, dtype: int, shape: Sequence[int], bytes: NDArray[np.uint8], /) -> None: ...
+
+# Name, element type, shape, value, and whether it is a variable.
+ValueParts: TypeAlias = tuple[str, int, list[int | str] | None, Tensor | None, bool]
+# Name, operator, inputs, outputs, attributes, group.
+NodeParts: TypeAlias = tuple[str, str, list[str], list[str], dict[str, Any], str]
+
+class Model:
+    values: list[ValueParts]
+    nodes: list[NodeParts]
+    inputs: list[str]
+    outputs: list[str]
+    opset: int
+    metadata: dict[str, str]
+    def __init__(
+        self,
+        sources: Sequence[ValueParts],
+        nodes: Sequence[NodeParts],
+        outputs: Sequence[str],
+        opset: int,
+        metadata: dict[str, str],
+        /,
+    ) -> None: ...
+    @staticmethod
+    def load(path: _Path, opset: int, /) -> Model: ...
+    def name_ports(self, inputs: Sequence[str], outputs: Sequence[str], /) -> None: ...
+    def run(self, feed: Sequence[Tensor], /) -> list[Tensor]: ...
+    def save(self, path: _Path, /) -> None: ...
+
+class Expr:
+    @staticmethod
+    def any_value() -> Expr: ...
+    @staticmethod
+    def constant() -> Expr: ...
+    @staticmethod
+    def scalar(number: float, /) -> Expr: ...
+    @staticmethod
+    def rest() -> Expr: ...
+    @staticmethod
+    def op(types: Sequence[str], inputs: Sequence[Expr], /) -> Expr: ...
+    def named(self, capture: str, /) -> Expr: ...
+
+_Callback: TypeAlias = Callable[[dict[str, ValueParts], list[NodeParts]], Any]
+
+class Pattern:
+    name: str
+    def __init__(
+        self,
+        name: str,
+        expr: Expr,
+        captures: Sequence[str],
+        check: _Callback,
+        replace: _Callback,
+        kind: str,
+        /,
+    ) -> None: ...
+
+def target_patterns(target: str, /) -> tuple[list[Pattern], list[Pattern]]: ...
+def transform_trainable(
+    model: Model, convert: Sequence[Pattern], fuse: Sequence[Pattern], disabled: set[str], /
+) -> tuple[list[tuple[str, str, list[str], str, bool]], list[tuple[str, str, str, str]]]: ...
+def freeze(model: Model, /) -> Model: ...
+
+class Histogram:
+    def add(self, values: NDArray[np.float32], /) -> bool: ...
+    def merge(self, counts: NDArray[np.int64], zeros: int, low: float, high: float, /) -> None: ...
+
+class Encoding:
+    scale: float
+    zero_point: int
+    first: int
+    last: int
+    def __init__(self, scale: float, zero_point: int, first: int, last: int, /) -> None: ...
+    def code(self, value: float, /) -> int: ...
+
+class WeightGrid:
+    scales: list[float]
+    per_channel: bool
+    zero_point: int
+    limit: int
+    def __init__(
+        self, scales: Sequence[float], per_channel: bool, zero_point: int, limit: int, /
+    ) -> None: ...
+
+class Scales:
+    activations: dict[str, Encoding]
+    weights: dict[str, WeightGrid]
+    def __init__(self, activations: dict[str, Encoding], weights: dict[str, WeightGrid], /) -> None: ...
+
+class TrainingOptions:
+    def __init__(
+        self,
+        target: str,
+        settings: dict[str, str],
+        activation_bits: int,
+        weight_bits: int,
+        float_inputs: set[str],
+        float_weights: set[str],
+        unscaled: set[str],
+        precisions: dict[str, bool],
+    ) -> None: ...
+
+class ActivationSite:
+    tensor: str
+    source: str
+    readers: list[tuple[str, int]]
+    fixed: bool
+
+class WeightSite:
+    layer: str
+    norm: str
+
+class Quantization:
+    trainable: Model
+    signed: bool
+    activation_sites: list[ActivationSite]
+    weight_sites: list[WeightSite]
+    precisions: dict[str, bool]
+    decisions: list[tuple[str, str, str]]
+    @staticmethod
+    def make(model: Model, options: TrainingOptions, /) -> Quantization: ...
+    def choose_scales(self, histograms: dict[str, Histogram], /) -> Scales: ...
+    def recover(self, feeds: Sequence[Sequence[Tensor]], /) -> tuple[Scales, str, list[str]]: ...
+    def build(self, scales: Scales, /) -> Model: ...

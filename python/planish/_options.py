@@ -77,11 +77,20 @@ def spell_call(function: str, positional: Sequence[Any], keywords: Mapping[str, 
     """Return the call as it would be typed, without the options that are not set."""
 
     def spell(value: Any) -> str:
-        if callable(value):
-            return str(getattr(value, "__name__", "..."))
-        return repr(value.__fspath__() if isinstance(value, PathLike) else value)
+        if isinstance(value, PathLike):
+            return repr(value.__fspath__())
+        is_plain = isinstance(value, str | int | float | tuple | list | dict) and len(repr(value)) < 200
+        return (
+            repr(value)
+            if is_plain or isinstance(value, str)
+            else str(getattr(value, "__name__", type(value).__name__))
+        )
 
-    named = [f"{name}={spell(value)}" for name, value in keywords.items() if value not in (None, "")]
+    named = [
+        f"{name}={spell(value)}"
+        for name, value in keywords.items()
+        if value is not None and spell(value) != "''"
+    ]
     return f"{function}({', '.join([*map(spell, positional), *named])})"
 
 

@@ -104,11 +104,13 @@ def deploy(
     layout: str = "",
     time_limit: float | None = None,
     threads: int = 0,
+    command: str = "",
     **options: Unpack[QuantizeOptions],
 ) -> Result:
     """Write the fastest build that loses at most `max_drop` points, with its plan and report, into `output`.
 
     `metric` is a metric's name, or a function `metric(outputs, sample)` that scores one feed in points.
+    `command` is what the report gives for making the result again; by default, this call.
     """
     given: dict[str, Any] = {
         "calib": calib,
@@ -118,7 +120,7 @@ def deploy(
         "metric": metric,
     }
     given |= {"layout": layout, "time_limit": time_limit, "threads": threads or None, **options}
-    command = spell_call("planish.deploy", [model, output], given)
+    command = command or spell_call("planish.deploy", [model, output], given)
     quantizing = quantize_options(model, calib, known(options, QuantizeOptions), classes)
     judging = metric_options(metric, layout)
     deploying = _core.DeployOptions(quantizing, eval or "", threads, judging, max_drop, time_limit, command)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <future>
+
+#include "base/progress.h"
+
+namespace planish {
+
+namespace nb = nanobind;
+
+void def_graph(nb::module_& module);
+void def_patterns(nb::module_& module);
+void def_training(nb::module_& module);
+
+/// Python handles signals on its own thread alone, so `job` runs on another, without the GIL, while this one
+/// watches for Ctrl-C.
+template <typename Job>
+auto interruptibly(Job job) {
+  Progress progress;
+  auto result = std::async(std::launch::async, std::move(job), std::ref(progress));
+  const auto is_done = [&] {
+    const nb::gil_scoped_release released;
+    return result.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready;
+  };
+  while (!is_done()) {
+    if (PyErr_CheckSignals() == 0) continue;
+    progress.cancel();
+    while (!is_done()) continue;
+    throw nb::python_error();
+  }
+  return result.get();
+}
+
+/// The core copies and drops functions on its own threads, where Python's reference counts are out of bounds.
+inline std::shared_ptr<nb::callable> share(nb::callable function) {
+  return {new nb::callable(std::move(function)), [](nb::callable* callable) {
+            const nb::gil_scoped_acquire held;
+            delete callable;
+          }};
+}
+
+}  // namespace planish

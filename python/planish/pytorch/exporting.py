@@ -1,0 +1,122 @@
+"""`export`: a module as an ONNX file, written from the core's graph."""
+
+import dataclasses
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import _core
+from .calling import DynamicAxes, Examples, Inputs, disagreement, name_arguments
+from .capture import Captured, capture
+from .graph import Graph, Type, UnsupportedError, from_core, to_core
+from .modules import RaisedModule
+from .patterns import PatternSet, target_patterns
+from .quantization import start_job
+from .raising import run_in_eval_mode
+from .sources import as_module
+
+
+def _run_on_runtime(graph: Graph, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor] | None:
+    """None where rounding is too coarse to compare, or ONNX Runtime lacks the kernels."""
+    dtypes = {tensor.dtype for tensor in [*graph.constants.values(), *tensors]}
+    if dtypes & {torch.float16, torch.bfloat16, torch.float64} or any(
+        node.op == "QuantizeLinear" for node in graph.nodes
+    ):
+        return None
+    return [from_core(result) for result in graph.to_core().run([to_core(tensor) for tensor in tensors])]
+
+
+def _with_shapes(
+    graph: Graph, inputs: Inputs, examples: list[torch.Tensor] | None, dynamic_axes: DynamicAxes | None
+) -> Graph:
+    types = dict(graph.types)
+    for index, (port, asked) in enumerate(
+        zip(inputs.ports, inputs.free_axes(dynamic_axes or {}), strict=True)
+    ):
+        shape = list(port.shape)
+        for axis, size in enumerate(shape):
+            if axis in asked and isinstance(size, int):
+                raise _core.UsageError(
+                    f"axis {axis} of '{port.name}' was fixed at {size} when the module was captured; name "
+                    "it in the dynamic_axes of transform()"
+                )
+            is_kept = size == "batch" or examples is None if dynamic_axes is None else False
+            if isinstance(size, str) and not is_kept:
+                shape[axis] = (
+                    asked.get(axis) or (examples[index].shape if examples else port.example_shape)[axis]
+                )
+        types[port.name] = Type(port.dtype, shape)
+    return dataclasses.replace(graph, types=types)
+
+
+def _recorded(
+    module: RaisedModule, example_inputs: Examples | None, dynamic_axes: DynamicAxes | None
+) -> _core.Model:
+    graph, inputs, record = module.current_graph(), module.inputs, module.record
+    examples = (
+        None
+        if example_inputs is None
+        else inputs(*(name_arguments(module, example_inputs)[name] for name in inputs.names))
+    )
+    tensors = [tensor.to(graph.device) for tensor in examples or inputs.noise(graph.device)]
+    # The module and the file come from one graph. This shows that they also read it alike.
+    if (found := _run_on_runtime(graph, tensors)) is not None:
+        expected = run_in_eval_mode(graph.updated(graph.to_core()), inputs, module.outputs, tensors)
+        if problem := disagreement(found, expected):
+            raise UnsupportedError(f"ONNX Runtime computes something else than the module: {problem}")
+
+    graph = _with_shapes(graph, inputs, examples, dynamic_axes)
+    if record.options is None:
+        return _core.freeze(graph.to_core())
+    children: dict[str, Any] = dict(module.named_modules(remove_duplicate=False))
+    encodings = {source: children[path].encoding() for source, path in record.stubs.items()}
+    grids = {layer: children[path].grid() for layer, path in record.weight_quantizers.items()}
+    return start_job(graph, record.options).build(_core.Scales(encodings, grids))
+
+
+def _captured(module: Any, example_inputs: Examples | None, dynamic_axes: DynamicAxes | None) -> _core.Model:
+    def run(captured: Captured, tensors: list[torch.Tensor]) -> list[torch.Tensor] | None:
+        return _run_on_runtime(captured.graph, tensors)
+
+    captured = capture(module, example_inputs, dynamic_axes, run)
+    graph = (
+        captured.graph
+        if dynamic_axes is None
+        else _with_shapes(captured.graph, captured.inputs, None, dynamic_axes)
+    )
+    model = dataclasses.replace(graph, variables=set()).to_core()
+    _core.transform_trainable(model, PatternSet(target_patterns("onnxruntime")).convert, [], set())
+    return model
+
+
+def export(
+    model: Any,
+    output: str | PathLike[str],
+    example_inputs: Examples | None = None,
+    *,
+    dynamic_axes: DynamicAxes | None = None,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+) -> Path:
+    """Write a module, as it computes in eval mode, to an ONNX file. Trained scales become standard Q/DQ.
+
+    By default the batch is free. With `dynamic_axes`, just the axes that it names are, so `{}` fixes all.
+    Its keys are the names of the module's inputs, or the `input_names` that replace them.
+    """
+    module = as_module(model)
+    if dynamic_axes and input_names:
+        dynamic_axes = {
+            input_names.index(name) if name in input_names else name: axes
+            for name, axes in dynamic_axes.items()
+        }
+    if dynamic_axes:
+        # PyTorch's exporter wants the outputs' axes named too. Here they follow from the inputs'.
+        dynamic_axes = {name: axes for name, axes in dynamic_axes.items() if name not in output_names}
+    is_recorded = isinstance(module, RaisedModule) and module.is_as_recorded()
+    built = (_recorded if is_recorded else _captured)(module, example_inputs, dynamic_axes)  # type: ignore[arg-type]
+    built.name_ports(input_names, output_names)
+    built.save(output)
+    return Path(output)

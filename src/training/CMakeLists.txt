@@ -1,0 +1,1 @@
+planish_library(training PUBLIC planish::deploy)

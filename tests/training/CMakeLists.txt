@@ -1,0 +1,1 @@
+planish_test(training planish::training test_support)
