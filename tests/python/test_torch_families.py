@@ -35,7 +35,7 @@ QUICK = ["resnet18", "mobilenet_v3_small", "deit_tiny_distilled_patch16_224"]
 
 def create(name):
     if name in TIMM:
-        return timm.create_model(name, drop_path_rate=0.1)
+        return timm.create_model(name, **({} if name == "ghostnet_050" else {"drop_path_rate": 0.1}))
     # The auxiliary heads only exist in training.
     options = {"aux_logits": False, "init_weights": False} if name in ("googlenet", "inception_v3") else {}
     is_segmenter = name in torchvision.models.list_models(torchvision.models.segmentation)

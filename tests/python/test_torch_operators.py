@@ -252,14 +252,14 @@ LAYERS = {
 }
 
 
-def check_both_ways(layer, tmp_path):
+def check_both_ways(layer, tmp_path, free=None):
     model = randomized(nn.Sequential(nn.Conv2d(4, 4, 1), layer))
     example, other = (
         torch.randn(1, 4, 6, 6),
         torch.randn(5, 4, 6, 6, generator=torch.Generator().manual_seed(3)),
     )
     expected = model(other)
-    transformed = planish.transform(model, example).model
+    transformed = planish.transform(model, example, dynamic_axes=free).model
     assert_same(transformed(other), expected)
     file = planish.export(transformed, tmp_path / "model.onnx")
     assert_same(run_file(file, other), pytree.tree_leaves(expected))
@@ -270,7 +270,10 @@ def check_both_ways(layer, tmp_path):
 @pytest.mark.filterwarnings("error:.*(batch size|eval mode)")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_functions(name, tmp_path):
-    check_both_ways(Function(lambda _, x: FUNCTIONS[name](x)), tmp_path)
+    # The rows of "makers" depend on their number, so its batch is not free by itself.
+    check_both_ways(
+        Function(lambda _, x: FUNCTIONS[name](x)), tmp_path, {0: [0]} if name == "makers" else None
+    )
 
 
 @pytest.mark.filterwarnings("error:.*(batch size|eval mode)")

@@ -101,12 +101,20 @@ def test_training_rounds_the_weights_as_they_will_be_folded(device):
         assert_same(stem.eval()(x), in_training, 1e-3)
 
 
-def test_a_batch_norm_that_starts_at_zero_gets_away_from_it(device):
+@pytest.mark.parametrize("options", [{}, {"freeze_weights": True}, {"learn_scale": True}])
+def test_a_batch_norm_that_starts_at_zero_gets_away_from_it(device, options):
     model = small_resnet()
     nn.init.zeros_(model[4].bn2.weight)
-    module = prepared(device, model=model)
-    train(module, 2, device)
-    assert (module.FusedConvBNAddAct_0.bn.weight != 0).sum() > 8
+    module = prepared(device, model=model, **options)
+    train(module, 3, device)
+    block = module.FusedConvBNAddAct_0
+    assert (block.bn.weight != 0).sum() > 8
+    assert block.weight_quant.scale.median() > 1e-6
+
+
+def test_half_precision_is_refused_at_export(tmp_path):
+    with pytest.raises(planish.UnsupportedError, match=r"call its float\(\)"):
+        planish.export(prepared().half(), tmp_path / "model.onnx")
 
 
 def test_freezing_outlasts_train(device):

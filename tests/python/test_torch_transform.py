@@ -19,6 +19,7 @@ from planish.tensorrt import TENSORRT_PATTERNS
 from torch import fx, nn
 from torch.fx.passes.shape_prop import ShapeProp
 from torch.nn import functional as F
+from torch.nn.utils import prune
 from torch_support import (
     Function,
     assert_same,
@@ -204,6 +205,118 @@ def test_heads_that_only_exist_in_training_are_reported():
 
     with pytest.warns(UserWarning, match="computes in training what it does in eval mode, in: Auxiliary"):
         assert planish.transform(Auxiliary(4, 2), torch.randn(1, 4)).model(torch.randn(3, 4)).shape == (3, 2)
+
+
+class Dropping(nn.Linear):
+    def forward(self, x):
+        return F.dropout(super().forward(x), 0.5, self.training)
+
+
+class Clamped(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) if self.training else super().forward(x).clamp(-50, 50)
+
+
+def test_code_that_only_runs_in_eval_mode_is_kept(tmp_path):
+    model = nn.Sequential(Dropping(4, 4), Clamped(4, 2)).eval()
+    small, large = torch.randn(2, 4), 1e3 * torch.randn(8, 4)
+    with pytest.warns(UserWarning, match="in eval mode, in: Clamped$"):
+        transformed = planish.transform(model, small).model
+    assert_same(transformed(large), model(large))
+    assert_same(run_file(planish.export(model, tmp_path / "m.onnx", small), large), [model(large)])
+    assert_trains_alike(transformed, model, [torch.randn(8, 4)])
+
+
+def test_held_constants_are_not_mistaken_for_others(tmp_path):
+    def forward(m, x):
+        y = m.a(x).mean(1).sum(1, keepdim=True)
+        return [y * torch.full([3], number) for number in (2.0, 3.0, 4.0, 5.0)]
+
+    model, x = Function(forward, a=nn.Linear(4, 4)), torch.randn(2, 5, 4)
+    assert_same(run_file(planish.export(planish.transform(model, x).model, tmp_path / "m.onnx"), x), model(x))
+
+
+def test_a_custom_backward_is_reported():
+    class Reversal(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x * 1)
+        backward = staticmethod(lambda _, gradient: -gradient)
+
+    with pytest.warns(UserWarning, match="does not call the backward, of: Reversal"):
+        planish.transform(Function(lambda m, x: Reversal.apply(m.a(x)), a=nn.Linear(4, 2)), torch.randn(1, 4))
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda m, x: m.a(x) if x.size(0) > 1 else -m.a(x), "treats a batch of 1 differently"),
+        (lambda m, x: m.a(x).softmax(0), "first axis is thus no batch"),
+    ],
+)
+def test_a_first_axis_that_does_not_act_as_a_batch_stays_fixed(forward, message):
+    model, x = Function(forward, a=nn.Linear(4, 2)), torch.randn(4, 4)
+    with pytest.warns(UserWarning, match=message):
+        transformed = planish.transform(model, x).model
+    assert_same(transformed(x), model(x))
+    with pytest.raises(planish.UsageError, match="dynamic_axes"):
+        transformed(x[:1])
+
+
+def test_a_squeezed_batch_axis_is_reported():
+    with pytest.warns(UserWarning, match="keeps the batch axis even for a batch of 1"):
+        planish.transform(Function(lambda m, x: m.a(x).squeeze(), a=nn.Linear(4, 2)), torch.randn(1, 4))
+
+
+def test_modes_carry_over():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.Linear(4, 2))
+    x = torch.randn(8, 4)
+    model[1].eval()
+    assert_same(planish.transform(model, x).model(x), model(x))
+    assert_same(planish.transform(torch.export.export(model.eval(), (x,))).model(x), model(x))
+    with pytest.raises(planish.UnsupportedError, match="export the model in eval mode"):
+        planish.transform(torch.export.export(small_resnet().train(), (images(2),)))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_traced_models_functional_dropout_follows_the_mode(training):
+    model, x = Dropping(4, 4).train(training), torch.randn(8, 4)
+    assert_trains_alike(planish.transform(planish.symbolic_trace(model), x).model, model, [x])
+
+
+def test_dropout_between_recurrent_layers_is_kept():
+    model = Function(lambda m, x: m.lstm(x)[0], lstm=nn.LSTM(4, 4, 2, batch_first=True, dropout=0.5))
+    x = torch.randn(4, 3, 4)
+    transformed = planish.transform(model, x).model
+    assert not torch.equal(transformed(x), transformed(x))
+    assert_same(transformed.eval()(x), model.eval()(x))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: F.softplus(1e3 * x, beta=2), lambda x: (0 * x).std(1) + x[:, 0]]
+)
+def test_gradients_stay_finite(function):
+    model, x = Function(lambda m, x: function(m.a(x)), a=nn.Linear(4, 4)), torch.randn(8, 4)
+    assert_trains_alike(planish.transform(model, x).model, model, [x])
+
+
+def test_what_is_made_in_inference_mode_trains():
+    model = small_resnet()
+    with torch.inference_mode():
+        transformed = planish.transform(model, images(1)).model
+    assert_trains_alike(transformed, model, [images(4)])
+
+
+EDITS = {
+    "hook": lambda stem: stem.conv.register_forward_hook(lambda _module, _inputs, y: -y),
+    "another norm": lambda stem: setattr(stem, "bn", nn.GroupNorm(2, 16)),
+    "pruning": lambda stem: prune.l1_unstructured(stem.conv, "weight", 0.5),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_edits_reach_the_file(edit, tmp_path):
+    module = planish.transform(small_resnet(), images(1)).model
+    EDITS[edit](module.FusedConvBNActMaxPool_0)
+    assert_same(run_file(planish.export(module, tmp_path / "m.onnx"), images(2)), [module(images(2))])
 
 
 def test_a_match_can_be_turned_off():

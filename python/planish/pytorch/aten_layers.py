@@ -10,7 +10,7 @@ from torch import nn
 
 from .builder import RULES, Builder, Decompose, Operand, Value, fixed, rule
 from .functional import DropMask
-from .graph import onnx_dtype
+from .graph import UnsupportedError, onnx_dtype
 
 if TYPE_CHECKING:
     from .translate import Translator
@@ -237,9 +237,9 @@ def elu(b: Builder, x: Operand, alpha: float, scale: float, input_scale: float) 
 
 @rule("softplus")
 def softplus(b: Builder, x: Operand, beta: float, threshold: float) -> str:
-    if beta != 1 or threshold < 20:
+    if threshold < 20:
         raise Decompose
-    return b.op("Softplus", x)
+    return b.op("Softplus", x) if beta == 1 else b.math("Div", b.op("Softplus", b.math("Mul", x, beta)), beta)
 
 
 def _window(
@@ -439,4 +439,8 @@ def onnx_operator(b: Builder, inputs: list[Operand], op: str, *_: Any, **named: 
     """A quantizer of a module that Planish made."""
     if op not in ("QuantizeLinear", "DequantizeLinear"):
         b.refuse("it only has a meaning to PyTorch's own exporter")
+    if op == "QuantizeLinear" and inputs[0].dtype != torch.float32:
+        raise UnsupportedError(
+            f"a quantized module cannot be exported in {inputs[0].dtype}; call its float()"
+        )
     return b.op(op, *inputs, axis=next(iter(named["attr_ints"]), None))

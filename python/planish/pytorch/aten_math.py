@@ -1,6 +1,7 @@
 """ATen's arithmetic, comparisons and reductions, in ONNX."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -218,17 +219,23 @@ for _op, _quantifier in [("Max", "any"), ("Min", "all")]:
     RULES[_quantifier] = functools.partial(_truth, f"Reduce{_op}")
 
 
-def _moments(b: Builder, x: Operand, dims: Any, keep: bool, correction: float) -> list[str]:
+def _moments(b: Builder, x: Operand, dims: Any, keep: bool, correction: float, root: bool) -> list[str]:
     axes = _axes(x, dims)
     mean = b.op("ReduceMean", x, b.integers(axes))
     centred = b.op("Sub", x, mean)
-    variance = b.op("ReduceMean", b.op("Mul", centred, centred), b.integers(axes), keepdims=int(keep))
-    if correction:
-        if not fixed([x.shape[axis] for axis in axes]):
-            b.refuse("it corrects for a count that is not fixed")
-        count = torch.Size(x.shape[axis] for axis in axes).numel()
-        variance = b.op("Mul", variance, b.name(count / (count - correction), x.dtype))
-    return [variance, mean if keep else b.op("Squeeze", mean, b.integers(axes))]
+    sizes = [x.shape[axis] for axis in axes]
+    if correction and not fixed(sizes):
+        b.refuse("it corrects for a count that is not fixed")
+    if root and fixed(sizes):
+        # Unlike that of a square root, the gradient of a norm is finite at zero.
+        norm = b.op("ReduceL2", centred, b.integers(axes), keepdims=int(keep))
+        spread = b.op("Mul", norm, b.name((math.prod(sizes) - correction) ** -0.5, x.dtype))
+    else:
+        spread = b.op("ReduceMean", b.op("Mul", centred, centred), b.integers(axes), keepdims=int(keep))
+        if correction:
+            spread = b.op("Mul", spread, b.name(math.prod(sizes) / (math.prod(sizes) - correction), x.dtype))
+        spread = b.op("Sqrt", spread) if root else spread
+    return [spread, mean if keep else b.op("Squeeze", mean, b.integers(axes))]
 
 
 def _spread(root: bool, with_mean: bool, b: Builder, x: Operand, *args: Any, **named: Any) -> Any:
@@ -240,8 +247,7 @@ def _spread(root: bool, with_mean: bool, b: Builder, x: Operand, *args: Any, **n
         )
     else:
         dims, correction, keep = args if len(args) == 3 else (None, args[0], False)
-    variance, mean = _moments(b, x, dims, keep, correction)
-    spread = b.op("Sqrt", variance) if root else variance
+    spread, mean = _moments(b, x, dims, keep, correction, root)
     return [spread, mean] if with_mean else spread
 
 

@@ -1,7 +1,6 @@
 """Captures a module as a graph, with a free batch and with what it only does in training."""
 
 import contextlib
-import itertools
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _NormBase
+from torch.utils import _pytree as pytree
 
 from .._core import UsageError
 from . import quantizers, sources
@@ -30,8 +30,12 @@ class Captured:
     training: bool
 
 
-Runner = Callable[[Captured, Tensors], Tensors | None]
-"""Runs what was captured in eval mode, for comparison with the original. None if it cannot be compared."""
+Runner = Callable[[Captured], Callable[[Tensors], Tensors] | None]
+"""Gives what runs the capture in eval mode, for comparison with the original. None if nothing can."""
+
+
+class _NoBatch(Exception):
+    """Says why the first axis cannot be left free."""
 
 
 class _Flat(nn.Module):
@@ -58,12 +62,24 @@ def _resized(tensors: Tensors, free: FreeAxes, batch: int, shrink: bool) -> Tens
 
 def _is_noise(module: nn.Module, sample: torch.Tensor) -> bool:
     """For a module that hands its input on in eval mode: whether it does something in training."""
-    sample = sample.clone()
+    sample = sample.detach().clone()
     module.training = True
     with torch.random.fork_rng([sample.device] if sample.is_cuda else []):
         result = module.forward(sample)
     module.training = False
     return bool(result.data_ptr() != sample.data_ptr() or sample._version > 0)
+
+
+def _custom_gradients(results: Tensors) -> set[str]:
+    """The names of the autograd.Functions that the results came through."""
+    waiting: list[Any] = [result.grad_fn for result in results]
+    seen = set()
+    while waiting:
+        if (function := waiting.pop()) is not None and function not in seen:
+            seen.add(function)
+            waiting += [earlier for earlier, _ in function.next_functions]
+    kinds = {getattr(function, "_forward_cls", None) for function in seen}
+    return {kind.__name__ for kind in kinds if kind and kind.__module__ != quantizers.__name__}
 
 
 @contextlib.contextmanager
@@ -80,19 +96,23 @@ def _quietly() -> Iterator[None]:
 
 class _Capture:
     def __init__(
-        self, module: nn.Module, arguments: Mapping[str, Any], by_keyword: bool, run: Runner
+        self, module: nn.Module, arguments: Mapping[str, Any], by_keyword: bool, runner: Runner
     ) -> None:
         self.inputs = Inputs(arguments, by_keyword)
         self.example = self.inputs.tensors(*arguments.values())
-        self.run = run
+        self.runner = runner
         self.model = sources.private_copy(module)
         self.modes = {part: part.training for part in self.model.modules()}
-        self.model.training = self.training = module.training
+        # An exported module claims to be training, whatever it was exported in.
+        self.training = module.training and not isinstance(self.model, sources.Replayed)
         # Some modules override train() to keep parts of themselves frozen.
         self.model.train()
         self.trained = {part for part in self.model.modules() if part.training}
         self.model.eval()
         self.noise: set[nn.Module] = set()
+        self.custom_gradients: set[str] = set()
+        self.warnings: list[str] = []
+        self.why_fixed = "the model's code fixes the batch size"
 
     def reference(self, tensors: Tensors) -> Any:
         """Runs the original, and sees which of its modules are dropout or the like."""
@@ -108,10 +128,14 @@ class _Capture:
             ):
                 self.noise.add(module)
 
-        with contextlib.ExitStack() as hooks, torch.no_grad():
+        # The graph of gradients is only looked at, so it need keep no tensors.
+        forgetful = torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda nothing: nothing)
+        with contextlib.ExitStack() as hooks, torch.enable_grad(), forgetful:
             for module in filter(sources.may_be_noise, self.trained):
                 hooks.enter_context(module.register_forward_hook(watch))
-            return self.inputs.call(self.model, [tensor.clone() for tensor in tensors])
+            result = self.inputs.call(self.model, [tensor.clone() for tensor in tensors])
+        self.custom_gradients |= _custom_gradients(tensors_of(result))
+        return pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, result)
 
     def with_own_training_code(self) -> list[nn.Module]:
         parts = [part for part in self.model.modules() if part in self.trained and part not in self.noise]
@@ -123,6 +147,8 @@ class _Capture:
         ]
 
     def export(self, tensors: Tensors, free: FreeAxes, in_training: Sequence[nn.Module]) -> Any:
+        # Some models keep what they compute from parameters in eval mode, until train() is called.
+        self.model.train().eval()
         for module in self.noise:
             module.forward = lambda x: nn.functional.dropout(x, 0.5, True)
         for module in in_training:
@@ -136,10 +162,36 @@ class _Capture:
         finally:
             for module in self.noise:
                 del module.forward
-            for module in in_training:
-                module.training = False
+            self.model.train().eval()
 
-    def attempt(self, free: FreeAxes, keep_training: bool) -> Captured:
+    def graph(self, free: FreeAxes, outputs: Outputs, in_training: Sequence[nn.Module] = ()) -> Graph:
+        program = self.export(_resized(self.example, free, 2, shrink=False), free, in_training)
+        source = Source(program, self.model, self.noise, self.trained, bool(in_training))
+        graph = translate(source, [port.name for port in self.inputs.ports], free, outputs.names)
+        graph.device = sources.device_of(self.model)
+        return graph
+
+    def check_one_row(
+        self, run: Callable[[Tensors], Tensors], free: FreeAxes, probe: Tensors, results: Tensors
+    ) -> list[Tensors]:
+        """Export takes a free size to be at least 2, so it says nothing of a batch of 1."""
+        row = [tensor[:1] if 0 in axes else tensor for tensor, axes in zip(probe, free, strict=True)]
+        try:
+            expected = tensors_of(self.reference(row))
+        except (AssertionError, IndexError, RuntimeError, ValueError):
+            return []
+        found = run(row)
+        if disagreement([tensor.flatten() for tensor in found], [tensor.flatten() for tensor in expected]):
+            raise _NoBatch("the model's code treats a batch of 1 differently")
+        if problem := disagreement(found, expected):
+            self.warnings.append(f"the result keeps the batch axis even for a batch of 1: {problem}")
+        return [
+            [one, many[:1]]
+            for one, many in zip(found, results, strict=True)
+            if many.shape == (len(probe[0]), *one.shape[1:]) and one.shape[:1] == (1,)
+        ]
+
+    def attempt(self, free: FreeAxes, batch_is_guessed: bool) -> Captured:
         try:
             probe = _resized(self.example, free, 3, shrink=True)
             result = self.reference(probe)
@@ -147,59 +199,77 @@ class _Capture:
             probe = _resized(self.example, free, 3, shrink=False)
             result = self.reference(probe)
         outputs = Outputs(result)
-        program = self.export(
-            _resized(self.example, free, 2, shrink=False),
-            free,
-            self.with_own_training_code() if keep_training else [],
-        )
-        names = [port.name for port in self.inputs.ports]
-        graph = translate(
-            Source(program, self.model, self.noise, self.trained, keep_training), names, free, outputs.names
-        )
-        graph.device = sources.device_of(self.model)
+        graph = self.graph(free, outputs)
         self.inputs.ports = [
             port._replace(shape=graph.types[port.name].shape or []) for port in self.inputs.ports
         ]
         captured = Captured(graph, self.inputs, outputs, self.training)
-        found = self.run(captured, probe)
-        if found is not None and (problem := disagreement(found, tensors_of(result))):
+        if (run := self.runner(captured)) is None:
+            return captured
+        if problem := disagreement(run(probe), tensors_of(result)):
             raise UnsupportedError(f"the captured graph computes something else than the model: {problem}")
+        if 0 in free[0] and isinstance(self.inputs.ports[0].shape[0], str):
+            rows = self.check_one_row(run, free, probe, tensors_of(result))
+            if batch_is_guessed and any(disagreement([alone], [among]) for alone, among in rows):
+                raise _NoBatch("the model mixes the rows of its input, whose first axis is thus no batch")
         return captured
 
-    def first_that_works(self, choices: list[FreeAxes]) -> Captured:
-        for free, keep_training in itertools.product(choices, (True, False)):
-            if not keep_training and not self.with_own_training_code():
-                continue
+    def first_that_works(self, choices: list[FreeAxes]) -> tuple[Captured, FreeAxes]:
+        """The last choice is what the user asked for."""
+        for free in choices:
             try:
-                captured = self.attempt(free, keep_training)
+                return self.attempt(free, 0 not in choices[-1][0]), free
             except Exception as error:
                 failure = error
-                continue
-            if not keep_training:
-                kinds = ", ".join(sorted({type(part).__name__ for part in self.with_own_training_code()}))
-                warnings.warn(
-                    f"the result computes in training what it does in eval mode, in: {kinds}", stacklevel=5
-                )
-            for module, mode in self.modes.items():
-                module.training = mode
-            return captured
-        if isinstance(failure, UnsupportedError):
-            raise failure
+                self.why_fixed = str(error) if isinstance(error, _NoBatch) else self.why_fixed
+        if isinstance(failure, UnsupportedError | _NoBatch):
+            raise UnsupportedError(str(failure)) from None
         # A fault that the model has by itself is the one to show.
         self.reference(self.example)
         raise UnsupportedError(
             f"torch.export cannot capture the model: {str(failure).strip().splitlines()[0]}"
         ) from failure
 
+    def add_training(self, captured: Captured, free: FreeAxes) -> None:
+        """Takes in what the model's own code does in training, as far as that is dropout or the like."""
+        parts = self.with_own_training_code()
 
-def capture(model: Any, examples: Examples | None, dynamic_axes: DynamicAxes | None, run: Runner) -> Captured:
+        def with_training(kinds: set[type]) -> Graph | None:
+            try:
+                graph = self.graph(free, captured.outputs, [part for part in parts if type(part) in kinds])
+            except Exception:
+                return None
+            return graph if graph.in_eval_mode() == captured.graph.in_eval_mode() else None
+
+        every: set[type] = {type(part) for part in parts}
+        kept, graph = every, with_training(every) if every else None
+        if graph is None and len(every) > 1:
+            kept = {kind for kind in every if with_training({kind})}
+            graph = with_training(kept) if kept else None
+        if lost := every - (kept if graph else set()):
+            names = ", ".join(sorted(kind.__name__ for kind in lost))
+            self.warnings.append(f"the result computes in training what it does in eval mode, in: {names}")
+        captured.graph = graph or captured.graph
+
+        if self.custom_gradients:
+            self.warnings.append(
+                "the result differentiates the forward code, and does not call the backward, of: "
+                + ", ".join(sorted(self.custom_gradients))
+            )
+        for module, mode in self.modes.items():
+            module.training = mode
+
+
+def capture(
+    model: Any, examples: Examples | None, dynamic_axes: DynamicAxes | None, runner: Runner, trains: bool
+) -> Captured:
     """The graph holds the tensors of a copy of the model, which stays as it is."""
     module = sources.as_module(model)
     carried = sources.carried_examples(module)
     guessed = examples is None and carried is None
     if examples is None:
         examples = carried[0] if carried else sources.guessed_image(module)
-    job = _Capture(module, name_arguments(module, examples), isinstance(examples, Mapping), run)
+    job = _Capture(module, name_arguments(module, examples), isinstance(examples, Mapping), runner)
     ports = job.inputs.ports
 
     asked = job.inputs.free_axes(dynamic_axes or {})
@@ -212,7 +282,7 @@ def capture(model: Any, examples: Examples | None, dynamic_axes: DynamicAxes | N
     hoped_axes = job.inputs.free_axes({port.name: hoped.get(port.name, ()) for port in ports})
     choices = [[more | axes for more, axes in zip(hoped_axes, batch, strict=True)], batch, asked]
     try:
-        captured = job.first_that_works(
+        captured, chosen = job.first_that_works(
             [free for index, free in enumerate(choices) if free not in choices[:index]]
         )
     except (AssertionError, RuntimeError, TypeError, ValueError) as error:
@@ -231,8 +301,11 @@ def capture(model: Any, examples: Examples | None, dynamic_axes: DynamicAxes | N
                     f"{port.shape[axis]}"
                 )
     if isinstance(first := next(iter(captured.inputs.ports[0].shape), ""), int) and not asked[0]:
-        warnings.warn(
-            f"the model's code fixes the batch size, so the result only takes batches of {first}",
-            stacklevel=4,
+        job.warnings.append(
+            f"{job.why_fixed}, so the result only takes batches of {first} unless dynamic_axes frees an axis"
         )
+    if trains:
+        job.add_training(captured, chosen)
+    for text in job.warnings:
+        warnings.warn(text, stacklevel=5)
     return captured

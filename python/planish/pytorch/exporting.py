@@ -1,7 +1,7 @@
 """`export`: a module as an ONNX file, written from the core's graph."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,23 +10,25 @@ import torch
 
 from .. import _core
 from .calling import DynamicAxes, Examples, Inputs, disagreement, name_arguments
-from .capture import Captured, capture
+from .capture import Tensors, capture
 from .graph import Graph, Type, UnsupportedError, from_core, to_core
 from .modules import RaisedModule
 from .patterns import PatternSet, target_patterns
 from .quantization import start_job
-from .raising import run_in_eval_mode
+from .raising import eval_function
 from .sources import as_module
 
 
-def _run_on_runtime(graph: Graph, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor] | None:
+def _on_runtime(graph: Graph) -> Callable[[Tensors], Tensors] | None:
     """None where rounding is too coarse to compare, or ONNX Runtime lacks the kernels."""
-    dtypes = {tensor.dtype for tensor in [*graph.constants.values(), *tensors]}
+    dtypes = {tensor.dtype for tensor in graph.constants.values()} | {
+        graph.types[name].dtype for name in graph.inputs
+    }
     if dtypes & {torch.float16, torch.bfloat16, torch.float64} or any(
         node.op == "QuantizeLinear" for node in graph.nodes
     ):
         return None
-    return [from_core(result) for result in graph.to_core().run([to_core(tensor) for tensor in tensors])]
+    return lambda tensors: [from_core(result) for result in graph.to_core().run([*map(to_core, tensors)])]
 
 
 def _with_shapes(
@@ -63,9 +65,9 @@ def _recorded(
     )
     tensors = [tensor.to(graph.device) for tensor in examples or inputs.noise(graph.device)]
     # The module and the file come from one graph. This shows that they also read it alike.
-    if (found := _run_on_runtime(graph, tensors)) is not None:
-        expected = run_in_eval_mode(graph.updated(graph.to_core()), inputs, module.outputs, tensors)
-        if problem := disagreement(found, expected):
+    if run := _on_runtime(graph):
+        expected = eval_function(graph.updated(graph.to_core()), inputs, module.outputs)(tensors)
+        if problem := disagreement(run(tensors), expected):
             raise UnsupportedError(f"ONNX Runtime computes something else than the module: {problem}")
 
     graph = _with_shapes(graph, inputs, examples, dynamic_axes)
@@ -78,10 +80,9 @@ def _recorded(
 
 
 def _captured(module: Any, example_inputs: Examples | None, dynamic_axes: DynamicAxes | None) -> _core.Model:
-    def run(captured: Captured, tensors: list[torch.Tensor]) -> list[torch.Tensor] | None:
-        return _run_on_runtime(captured.graph, tensors)
-
-    captured = capture(module, example_inputs, dynamic_axes, run)
+    captured = capture(
+        module, example_inputs, dynamic_axes, lambda found: _on_runtime(found.graph), trains=False
+    )
     graph = (
         captured.graph
         if dynamic_axes is None
@@ -92,6 +93,7 @@ def _captured(module: Any, example_inputs: Examples | None, dynamic_axes: Dynami
     return model
 
 
+@torch.inference_mode(False)
 def export(
     model: Any,
     output: str | PathLike[str],

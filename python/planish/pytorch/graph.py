@@ -115,6 +115,19 @@ class Graph:
         ]
         return _core.Model(sources, nodes, self.outputs, self.opset, self.metadata)
 
+    def in_eval_mode(self) -> list[int]:
+        """A hash of how each output is computed, whatever the names and the Dropout nodes."""
+        known = {name: hash(name) for name in self.inputs}
+        for name, tensor in self.constants.items():
+            is_own = isinstance(tensor, nn.Parameter)
+            known[name] = hash(name if is_own else (tensor.shape, to_core(tensor).bytes.tobytes()))
+        for node in self.nodes:
+            operands = tuple(known.get(name, 0) for name in node.inputs)
+            for index, name in enumerate(node.outputs):
+                formula = (node.op, repr(node.attributes), operands, index)
+                known[name] = operands[0] if node.op == "Dropout" else hash(formula)
+        return [known[name] for name in self.outputs]
+
     def updated(self, model: _core.Model, changed: Collection[str] = ()) -> "Graph":
         """The graph of a model that the core made from this one. Changed variables change in place."""
         graph = Graph(model.inputs, model.outputs, origins=self.origins, device=self.device)

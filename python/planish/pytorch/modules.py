@@ -106,21 +106,30 @@ class RaisedModule(_Portable):
         return self.record.decisions
 
     def structure(self) -> list[Any]:
-        """All that the record relies on: the code, and the type and settings of each child."""
+        """All that the record relies on: the code, and the type, settings and hooks of each child."""
+        origins = set(self.record.origins.values())
 
         def describe(path: str, module: Any) -> Any:
-            if path in self.record.origins.values():
-                return getattr(module, "eps", None)
-            return (
-                module.code
-                if isinstance(module, fx.GraphModule)
-                else (type(module).__name__, module.extra_repr())
-            )
+            if isinstance(module, fx.GraphModule):
+                return module.code
+            if path in origins and isinstance(module, nn.modules.batchnorm._BatchNorm):
+                return module.eps
+            if path in origins and isinstance(module, nn.modules.dropout._DropoutNd | nn.Identity):
+                return None
+            return type(module).__name__, module.extra_repr()
 
-        return [(path, describe(path, module)) for path, module in self.named_modules()]
+        return [
+            (
+                path,
+                describe(path, module),
+                len(module._forward_hooks) + len(module._forward_pre_hooks),
+                [parameter.dtype for parameter in module.parameters(recurse=False)],
+            )
+            for path, module in self.named_modules()
+        ]
 
     def is_as_recorded(self) -> bool:
-        """False once the user has edited its graph or replaced a child by another kind."""
+        """False once the user has edited its graph, hooked or converted a child, or replaced one."""
         return self.structure() == self.record.structure
 
     def current_graph(self) -> Graph:

@@ -107,6 +107,7 @@ def _quantizers(job: _core.Quantization, scales: _core.Scales, config: QuantConf
     return Quantizers(sites, stubs, weights, {site.layer: site.norm for site in job.weight_sites})
 
 
+@torch.inference_mode(False)
 def quantize(
     model: nn.Module,
     example_inputs: Examples | None = None,
@@ -139,8 +140,7 @@ def quantize(
             raise _core.UsageError("quantize needs samples to calibrate on: give it a forward_loop")
         forward_loop = lambda module: module(**name_arguments(module, example_inputs))  # noqa: E731
 
-    with torch.inference_mode(False):
-        fused = copy.deepcopy(fused)
+    fused = copy.deepcopy(fused)
     modes = {module: module.training for module in fused.modules()}
     graph = fused.current_graph()
     job = start_job(graph, options)

@@ -12,6 +12,7 @@ from torch.jit._trace import is_tracing
 from .. import _core
 
 SMALLEST_SCALE = 1e-12
+_LARGEST_IDLE_SCALE = 1e-9
 _capturing = ContextVar("capturing", default=False)
 
 
@@ -204,6 +205,8 @@ class WeightFakeQuantize(Quantizer):
     In training the scales follow the largest weights, unless they are learned or frozen.
     """
 
+    idle: torch.Tensor | None
+
     def __init__(self, grid: _core.WeightGrid, axis: int, learn_scale: bool) -> None:
         scale = torch.tensor(grid.scales if grid.per_channel else grid.scales[0])
         super().__init__(
@@ -214,10 +217,17 @@ class WeightFakeQuantize(Quantizer):
         )
         self.axis = axis
         self.frozen = False
+        self.register_buffer("idle", self._idle_channels(), persistent=False)
+
+    def _idle_channels(self) -> torch.Tensor | None:
+        """Those with zeros for weights, as with a BatchNorm that starts at zero, have no scale to keep."""
+        idle = self.base_scale < _LARGEST_IDLE_SCALE
+        return idle if idle.any() else None
 
     def freeze(self, frozen: bool = True) -> None:
         super().freeze(frozen)
         self.frozen = frozen
+        self.idle = self._idle_channels()
 
     def grid(self) -> _core.WeightGrid:
         scale = self.scale
@@ -226,20 +236,21 @@ class WeightFakeQuantize(Quantizer):
         )
 
     @torch.no_grad()
-    def _follow(self, weight: torch.Tensor, gain: torch.Tensor | None) -> None:
+    def _follow(self, weight: torch.Tensor, gain: torch.Tensor | None, only: torch.Tensor | None) -> None:
         channels = weight.movedim(self.axis, 0).flatten(1)
         ends = torch.stack([channels.amin(1), channels.amax(1)]).float() * (
             1 if gain is None else gain.flatten()
         )
         low, high = self._limits([-1])
         scale = torch.maximum(ends.amin(0) / low, ends.amax(0) / high).clamp_min(SMALLEST_SCALE)
-        self.base_scale.copy_(scale if self.base_scale.dim() else scale.max())
+        scale = scale if self.base_scale.dim() else scale.max()
+        self.base_scale.copy_(scale if only is None else torch.where(only, scale, self.base_scale))
 
     def forward(self, weight: torch.Tensor, gain: torch.Tensor | None = None) -> torch.Tensor:
         """With `gain`, as `weight * gain` would be rounded, divided by it again."""
         follows = self.training and not self.frozen and self.log_factor is None
-        if follows:
-            self._follow(weight, gain)
+        if follows or (self.training and self.idle is not None):
+            self._follow(weight, gain, None if follows else self.idle)
         shape = [-1 if axis == self.axis else 1 for axis in range(weight.dim())]
         step = self.scale.reshape(shape)
         rounded: torch.Tensor = _Round.apply(

@@ -238,9 +238,9 @@ class _Raiser:
             if name in self.graph.origins
         }
         module.train(training)
-        # A BatchNorm that the user had set to eval mode by hand.
+        # What the user had set to eval mode by hand.
         for path, mode in modes.items():
-            if not mode and isinstance(module.get_submodule(path), nn.modules.batchnorm._BatchNorm):
+            if not mode:
                 module.get_submodule(path).eval()
         module.record.structure = module.structure()
         return module
@@ -250,18 +250,21 @@ def raise_graph(
     graph: Graph, inputs: Inputs, outputs: Outputs, training: bool, quantizers: Quantizers | None = None
 ) -> RaisedModule:
     """The module holds the graph's own variables, and the modules of its `origins`."""
-    with torch.inference_mode(False):
-        return _Raiser(graph, quantizers or Quantizers()).module(inputs, outputs, training)
+    return _Raiser(graph, quantizers or Quantizers()).module(inputs, outputs, training)
 
 
-def run_in_eval_mode(
-    graph: Graph, inputs: Inputs, outputs: Outputs, tensors: Sequence[torch.Tensor]
-) -> list[torch.Tensor]:
+def eval_function(
+    graph: Graph, inputs: Inputs, outputs: Outputs
+) -> Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]:
     """Leaves the modules that the graph refers to in the modes that they had."""
     modes = {module: module.training for module in graph.origins.values()}
     module: fx.GraphModule = raise_graph(graph, inputs, outputs, training=False)
-    with torch.no_grad():
-        result = inputs.call(module, [tensor.clone() for tensor in tensors])
-    for origin, mode in modes.items():
-        origin.training = mode
-    return tensors_of(result)
+
+    @torch.no_grad()
+    def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        result = inputs.call(module.eval(), [tensor.clone() for tensor in tensors])
+        for origin, mode in modes.items():
+            origin.training = mode
+        return tensors_of(result)
+
+    return run

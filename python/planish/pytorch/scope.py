@@ -70,10 +70,15 @@ class Scope:
     def run(self, name: str, *args: Any) -> Proxy:
         return self.tracer.create_proxy("call_module", name, args, {})
 
-    def _free_name(self, wanted: str, numbered: bool) -> str:
+    def _free_name(self, wanted: str, numbered: bool, own: str = "") -> str:
+        """A tensor's path becomes its name in the recorded graph, so that may be no other value's."""
         names = (f"{wanted}_{number}" if number or numbered else wanted for number in range(1 << 30))
         return next(
-            name for name in names if not hasattr(self.root, name) and not hasattr(fx.GraphModule, name)
+            name
+            for name in names
+            if not hasattr(self.root, name)
+            and not hasattr(fx.GraphModule, name)
+            and (own in ("", self.prefix + name) or self.prefix + name not in self.graph.types)
         )
 
     def add(self, role: str, module: nn.Module, *nodes: Node) -> str:
@@ -123,7 +128,7 @@ class Scope:
             )
         if id(constant) not in self._held:
             wanted = re.sub(r"\W|^(?=\d)", "_", name) if isinstance(constant, nn.Parameter) else "constant"
-            self._held[id(constant)] = held = self._free_name(wanted, wanted == "constant")
+            self._held[id(constant)] = held = self._free_name(wanted, wanted == "constant", name)
             if isinstance(constant, nn.Parameter):
                 self.root.register_parameter(held, constant)
             else:

@@ -33,9 +33,29 @@ class _Tracer(fx.Tracer):
         return may_be_noise(m) or super().is_leaf_module(m, module_qualified_name)
 
 
+def _traced(model: nn.Module, training: bool) -> fx.Graph:
+    modes = {part: part.training for part in model.modules()}
+    try:
+        return _Tracer().trace(model.train(training))
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
 def symbolic_trace(model: nn.Module) -> fx.GraphModule:
-    """Trace like `torch.fx.symbolic_trace`, but keep stochastic depth a module, which follows the mode."""
-    return fx.GraphModule(model, _Tracer().trace(model), type(model).__name__)
+    """Like `torch.fx.symbolic_trace` in eval mode, but dropout and stochastic depth follow the mode."""
+    traced = fx.GraphModule(model, _traced(model, False), type(model).__name__)
+    calls = [
+        graph.find_nodes(op="call_function", target=nn.functional.dropout)
+        for graph in (traced.graph, _traced(model, True))
+    ]
+    for node, in_training in zip(*calls, strict=True) if len(calls[0]) == len(calls[1]) else ():
+        if in_training.kwargs["training"] and not node.kwargs["training"]:
+            node.op, node.target = "call_module", f"functional_{node.name}"
+            traced.add_module(node.target, nn.Dropout(node.kwargs["p"]).train(model.training))
+            node.kwargs = {}
+    traced.recompile()
+    return traced
 
 
 class Replayed(nn.Module):
@@ -97,7 +117,13 @@ def carried_examples(module: nn.Module) -> tuple[Examples, dict[str, list[int]]]
     """Inputs in the shapes that ShapeProp or an export left on a module, and their free axes."""
     device = device_of(module)
     if isinstance(module, RaisedModule):
-        arguments = module.inputs.call(lambda *args, **kwargs: kwargs or args, module.inputs.noise(device))
+        dtypes = [parameter.dtype for parameter in module.parameters()]
+        # The module may have been converted, as by half().
+        tensors = [
+            x.to(dtypes[0]) if x.is_floating_point() and x.dtype not in (dtypes or [x.dtype]) else x
+            for x in module.inputs.noise(device)
+        ]
+        arguments = module.inputs.call(lambda *args, **kwargs: kwargs or args, tensors)
         return arguments, {
             p.name: [a for a, size in enumerate(p.shape) if isinstance(size, str)]
             for p in module.inputs.ports

@@ -1,7 +1,7 @@
 """`transform`, and the plan that it follows."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,12 +9,12 @@ import torch
 
 from .. import _core
 from .calling import DynamicAxes, Examples
-from .capture import Captured, capture
+from .capture import Captured, Tensors, capture
 from .graph import module_path
 from .modules import RaisedModule
 from .onnx_files import load_onnx
 from .patterns import Pattern, PatternSet
-from .raising import raise_graph, run_in_eval_mode
+from .raising import eval_function, raise_graph
 
 Patterns = Iterable[Pattern | type[Pattern]]
 
@@ -66,15 +66,14 @@ class TransformationResult(NamedTuple):
     refusals: list[Refusal]
 
 
-def _run_raised(captured: Captured, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
-    graph = captured.graph.updated(captured.graph.to_core())
-    return run_in_eval_mode(graph, captured.inputs, captured.outputs, tensors)
+def _as_raised(captured: Captured) -> Callable[[Tensors], Tensors]:
+    return eval_function(captured.graph.updated(captured.graph.to_core()), captured.inputs, captured.outputs)
 
 
 def _captured(model: Any, example_inputs: Examples | None, dynamic_axes: DynamicAxes | None) -> Captured:
     if isinstance(model, str) or hasattr(model, "__fspath__"):
         return load_onnx(model)
-    return capture(model, example_inputs, dynamic_axes, _run_raised)
+    return capture(model, example_inputs, dynamic_axes, _as_raised, trains=True)
 
 
 def _rewrite(
@@ -92,6 +91,7 @@ def _result(captured: Captured, patterns: PatternSet, disabled: set[str]) -> Tra
     return TransformationResult(module, matches, refusals)
 
 
+@torch.inference_mode(False)
 def get_transformation_plan(
     model: Any,
     example_inputs: Examples | None = None,
@@ -105,6 +105,7 @@ def get_transformation_plan(
     return TransformationPlan(*_rewrite(captured, chosen, set())[1:], captured, chosen)
 
 
+@torch.inference_mode(False)
 def apply_transformation_plan(plan: TransformationPlan) -> TransformationResult:
     """Follow a plan. What comes after a match that is turned off is planned again, so smaller groups may
     form.
@@ -114,6 +115,7 @@ def apply_transformation_plan(plan: TransformationPlan) -> TransformationResult:
     )
 
 
+@torch.inference_mode(False)
 def transform(
     model: Any,
     example_inputs: Examples | None = None,

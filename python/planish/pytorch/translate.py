@@ -1,5 +1,6 @@
 """Walks an exported program, and translates each operator by the table. It decides nothing."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _SIZE_OPERATORS = {
     torch.sym_min: "Min",
 }
 _MOST_NESTED_DECOMPOSITIONS = 8
+_RECURRENT = [f"aten::{name}.input" for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")]
 
 
 @dataclass
@@ -74,6 +76,23 @@ def _is_seen_elsewhere(mutation: fx.Node) -> bool:
         and any(user > mutation for user in node.users)
         for node in mutation.graph.nodes
     )
+
+
+def _layer_by_layer(
+    recurrent: Any, x: Any, state: Any, weights: Any, biased: bool, layers: int, *rest: Any
+) -> Any:
+    """PyTorch's own decomposition of a recurrent network loses the dropout between its layers."""
+    rate, training, both_ways, batch_first = rest
+    count, rows = len(weights) // layers, 1 + both_ways
+    ends = []
+    for layer in range(layers):
+        x = torch.native_dropout(x, rate, True)[0] if layer and training else x
+        own = pytree.tree_map(operator.itemgetter(slice(layer * rows, (layer + 1) * rows)), state)
+        x, *end = recurrent(
+            x, own, weights[layer * count :][:count], biased, 1, 0.0, False, both_ways, batch_first
+        )
+        ends.append(end)
+    return x, *map(torch.cat, zip(*ends, strict=True))
 
 
 class Translator(Builder):
@@ -148,6 +167,10 @@ class Translator(Builder):
         leaves = pytree.tree_leaves((args, kwargs))
         is_operator = isinstance(target, torch._ops.OpOverload)
         if _mutates(node) and _storage(args[0]) in self.buffers:
+            if self.baked:
+                raise UnsupportedError(
+                    "the program changes a buffer, as BatchNorm in training; export the model in eval mode"
+                )
             self.refuse("it changes a buffer, and an ONNX graph keeps no state")
         name = target._schema.name.partition("::")[2].removesuffix("_") if is_operator else ""
         is_random = is_operator and torch.Tag.nondeterministic_seeded in target.tags
@@ -193,7 +216,10 @@ class Translator(Builder):
 
     def decomposed(self, target: Any, args: Any, kwargs: Any) -> Any:
         """Translates what PyTorch would put in the operator's place."""
-        if target._can_decompose():
+        function: Any
+        if target.name() in _RECURRENT and args[5]:
+            function = functools.partial(_layer_by_layer, target.decompose)
+        elif target._can_decompose():
             function = target.decompose
         elif target in torch._decomp.decomposition_table and self.depth < _MOST_NESTED_DECOMPOSITIONS:
             function = torch._decomp.decomposition_table[target]
