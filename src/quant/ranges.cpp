@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include "base/error.h"
 
@@ -74,18 +75,31 @@ class SquaredError {
     }
   }
 
-  double operator()(const Range& range) const {
-    const double step = (static_cast<double>(range.high) - range.low) / steps_;
-    const size_t first = position(range.low);
-    const size_t last = position(std::nextafter(range.high, INFINITY));
-    // Values within half a step of zero become zero, which costs less than a usual rounding if they crowd
-    // there.
-    const size_t first_small = std::max(first, position(-step / 2));
-    const size_t last_small = std::min(last, position(step / 2));
-    const double rounded = between(first, last).count - between(first_small, last_small).count;
-    return around(range.low, 0, first) + around(range.high, last, centres_.size()) +
-           around(0, first_small, last_small) + rounded * step * step / 12 +
-           unseen(-seen_.low, low_spread_, -range.low) + unseen(seen_.high, high_spread_, range.high);
+  double operator()(const Range& wanted) const {
+    const double step = (static_cast<double>(wanted.high) - wanted.low) / steps_;
+    // Zero has a code, so the ends move by up to half a step. That may be much of SiLU's negative side.
+    const double shift = wanted.low == -wanted.high ? 0 : std::remainder(wanted.low, step);
+    const double low = wanted.low - shift;
+    const double high = wanted.high - shift;
+    const size_t first = position(low - step / 2);
+    const size_t last = position(high + step / 2);
+    Moments errors;
+    add_errors(errors, low, 0, first);
+    add_errors(errors, high, last, centres_.size());
+    // Values crowd around zero, so their errors are not spread evenly over a step as the others' are.
+    constexpr int exact_codes = 3;
+    double rounded = between(first, last).count;
+    size_t start = std::clamp(position((-exact_codes - 0.5) * step), first, last);
+    for (int code = -exact_codes; code <= exact_codes; ++code) {
+      const size_t end = std::clamp(position((code + 0.5) * step), first, last);
+      add_errors(errors, code * step, start, end);
+      rounded -= between(std::exchange(start, end), end).count;
+    }
+    // Sums and pools average noise away, but not an error that the values have in common.
+    constexpr double common_weight = 16;
+    return errors.squares + rounded * step * step / 12 +
+           common_weight * errors.sum * errors.sum / sums_.back().count +
+           unseen(-seen_.low, low_spread_, -wanted.low) + unseen(seen_.high, high_spread_, wanted.high);
   }
 
  private:
@@ -108,9 +122,11 @@ class SquaredError {
     const Moments &a = sums_[first], &b = sums_[last];
     return {b.count - a.count, b.sum - a.sum, b.squares - a.squares};
   }
-  double around(double point, size_t first, size_t last) const {
-    const Moments moments = between(first, last);
-    return moments.squares - 2 * point * moments.sum + point * point * moments.count;
+  // Of values that all become `point`.
+  void add_errors(Moments& errors, double point, size_t first, size_t last) const {
+    const Moments values = between(first, last);
+    errors.sum += values.sum - point * values.count;
+    errors.squares += values.squares - 2 * point * values.sum + point * point * values.count;
   }
 
   Range seen_;

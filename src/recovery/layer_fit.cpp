@@ -287,7 +287,13 @@ Encoding fit_clipping(const Kernel& kernel, const std::vector<Tensor>& floats, c
     return errors;
   };
   std::vector<Encoding> encodings{start};
-  for (const float factor : {0.8F, 1.25F, 1.6F}) encodings.emplace_back(start).scale *= factor;
+  for (const float factor : {0.8F, 1.25F, 1.6F}) {
+    Encoding& scaled = encodings.emplace_back(start);
+    scaled.scale *= factor;
+    // A negative side of a few codes, as SiLU's, is no tail to clip.
+    if (start.first == 0 && start.zero_point <= start.last / 16 && factor < 1)
+      scaled.zero_point = static_cast<int>(std::ceil(static_cast<float>(start.zero_point) / factor));
+  }
   const std::vector<float> errors = errors_on(split.fit, encodings);
   const Encoding best = encodings[std::ranges::min_element(errors) - errors.begin()];
   if (best == start) return start;

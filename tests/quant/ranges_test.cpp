@@ -48,6 +48,19 @@ double squared_error(const std::vector<float>& values, const Range& range) {
   return sum;
 }
 
+TEST(Ranges, ACrowdedNegativeSideOfOneOrTwoStepsIsNotRoundedOneWay) {
+  // As after SiLU: most values lie near -0.25, and a few outliers set the step.
+  for (float reach = 25; reach < 60; ++reach) {
+    std::vector<float> values =
+        quantiles([=](double p) { return p < 0.8 ? -0.28 + p * p / 4 : reach * std::pow(5 * p - 4, 60); });
+    const Encoding encoding = Encoding::covering(range_of(values, {mse}));
+    double error = 0;
+    for (const float value : values)
+      error += encoding.scale * static_cast<double>(encoding.code(value) - encoding.zero_point) - value;
+    EXPECT_LT(std::abs(error) / static_cast<double>(values.size()), 0.015) << reach;
+  }
+}
+
 TEST(Ranges, EveryMethodKeepsAUniformDistributionWhole) {
   for (const RangeMethod method : methods) {
     SCOPED_TRACE(to_string(method));
