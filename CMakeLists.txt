@@ -32,7 +32,7 @@ find_package(PkgConfig REQUIRED)
 include(cmake/Layers.cmake)
 
 # A folder may use those before it, never those after it.
-set(PLANISH_LAYERS base runtime data metrics graph hardware rewrite patterns quant recovery targets deploy training cli)
+set(PLANISH_LAYERS base runtime device agent data metrics graph hardware rewrite patterns quant recovery targets deploy training cli)
 foreach(layer IN LISTS PLANISH_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

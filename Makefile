@@ -10,8 +10,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 CPP_FILES = $(shell find src tests python -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build env demo test test-sanitize test-processors test-families test-gpu lint format bench bench-accuracy \
-  bench-pytorch clean
+.PHONY: build env demo test test-sanitize test-processors test-devices test-providers test-families test-gpu lint \
+  format bench bench-accuracy bench-devices bench-pytorch clean
 
 build: build/release/build.ninja
 	cmake --build build/release --target product
@@ -59,6 +59,26 @@ build/processors/aarch64: build/env/.complete
 	python -m pip install --quiet --root-user-action=ignore --upgrade --target $@ --no-deps --only-binary :all: \
 	  --platform manylinux_2_28_aarch64 onnxruntime==$$(python -c 'import onnxruntime; print(onnxruntime.__version__)')
 
+# Starts sshd and Slurm on loopback, and runs the Arm agent under QEMU. Needs apt-get unless they are installed.
+test-devices: build build/processors/.tools build/processors/aarch64 build/.servers
+	pytest -m devices tests/python/test_devices_remote.py
+
+build/.servers:
+	PATH=$$PATH:/usr/sbin type ssh sshd munged slurmctld slurmd srun > /dev/null || { \
+	  $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+	    openssh-client openssh-server munge slurm-wlm; }
+	@touch $@
+
+# Runs the WebGPU plugin provider on a software adapter.
+test-providers: build build/providers/.complete
+	pytest -m providers tests/python/test_providers.py
+
+build/providers/.complete: tests/providers/environment.yml build/env/.complete
+	PYTHONPATH=build/bootstrap "$(BOOTSTRAP_PYTHON)" tools/create_env.py $< $(@D)
+	python -m pip install --quiet --root-user-action=ignore --upgrade --target $(@D)/wheels --no-deps \
+	  'onnxruntime>=1.32,<1.33' 'onnxruntime-ep-webgpu>=0.5,<0.6'
+	@touch $@
+
 test-families: build
 	pytest -m 'families or not families' tests/python/test_torch_families.py
 
@@ -84,6 +104,9 @@ bench: build
 bench-accuracy: build
 	python -m pip install --quiet --root-user-action=ignore 'nncf>=3.4,<4'
 	python bench/accuracy.py $(ARGS)
+
+bench-devices: build build/.servers
+	$(SUDO) tools/in-env python bench/devices.py $(ARGS)
 
 bench-pytorch: build
 	python -m pip install --quiet --root-user-action=ignore --no-deps 'torchao>=0.18,<0.19'

@@ -4,6 +4,11 @@ channels:
 dependencies:
   # Toolchain
   - gxx >=14,<15
+  # The agent is built for both architectures, and for a glibc as old as that of the boards.
+  - gxx_impl_linux-64 >=14,<15
+  - gxx_impl_linux-aarch64 >=14,<15
+  - sysroot_linux-64 2.28.*
+  - sysroot_linux-aarch64 2.28.*
   - cmake >=3.25
   - ninja
   - ccache

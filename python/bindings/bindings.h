@@ -14,11 +14,20 @@ void def_graph(nb::module_& module);
 void def_patterns(nb::module_& module);
 void def_training(nb::module_& module);
 
+/// Hands notes to the logger "planish", whose warnings Python prints by default.
+class LoggedProgress final : public Progress {
+  void on_note(std::string_view text) override {
+    const nb::gil_scoped_acquire held;
+    const nb::object message = nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+    nb::module_::import_("logging").attr("getLogger")("planish").attr("warning")("%s", message);
+  }
+};
+
 /// Python handles signals on its own thread alone, so `job` runs on another, without the GIL, while this one
 /// watches for Ctrl-C.
 template <typename Job>
 auto interruptibly(Job job) {
-  Progress progress;
+  LoggedProgress progress;
   auto result = std::async(std::launch::async, std::move(job), std::ref(progress));
   const auto is_done = [&] {
     const nb::gil_scoped_release released;

@@ -97,7 +97,8 @@ void def_options(nb::module_& module) {
       });
   nb::class_<RunOptions>(module, "RunOptions").def(nb::init<Path, std::string, int>());
   nb::class_<ProfileOptions>(module, "ProfileOptions")
-      .def(nb::init<RunOptions, std::string, std::string, double>());
+      .def(nb::init<RunOptions, std::string, std::string, double, std::optional<int64_t>, int64_t, int64_t,
+                    Path, Path>());
 }
 
 }  // namespace
@@ -124,4 +125,14 @@ NB_MODULE(_core, module) {
   def_command<ProfileOptions>(module, "profile", profile);
   def_command<RunOptions, DataOptions, Path, MetricOptions>(module, "eval", eval);
   def_command<RunOptions, DataOptions, Path>(module, "invoke", invoke);
+  def_command<std::string>(module, "add_device", [](const std::string& device, Progress&) {
+    return add_device(find_device(device));
+  });
+  def_command<std::string>(module, "find_device", [](const std::string& device, Progress&) {
+    return describe(find_device(device));
+  });
+  def_command<>(module, "list_devices", [](Progress&) { return list_devices(); });
+  def_command<std::string>(module, "remove_device",
+                           [](const std::string& name, Progress&) { return remove_device(name); });
+  def_command<std::string>(module, "test_device", test_device);
 }

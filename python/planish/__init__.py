@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from . import _core, onnx
+from . import _core, device, onnx
 from ._core import Error, UsageError
 from ._options import Sample
 from .importer import import_model
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .pytorch.transformation import get_transformation_plan as get_transformation_plan
     from .pytorch.transformation import transform as transform
 
-__all__ = ["Error", "Sample", "UsageError", "deploy", "import_model", "onnx"]
+__all__ = ["Error", "Sample", "UsageError", "deploy", "device", "import_model", "onnx"]
 __version__ = _core.version()
 
 # PyTorch is optional, and slow to import, so these are loaded on first use.
@@ -40,7 +40,7 @@ def __getattr__(name: str) -> Any:
     for module, names in _NEED_PYTORCH.items():
         if name in names:
             return getattr(import_module(f".pytorch.{module}", __name__), name)
-    if name in ("onnxruntime", "quantize", "tensorrt"):
+    if name in ("compile", "core", "invoke", "onnxruntime", "profile", "quantize", "tensorrt"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module 'planish' has no attribute {name!r}")
 

@@ -1,5 +1,8 @@
 """The keyword options of `planish.onnx`, and their translation for the core."""
 
+import enum
+import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias, TypedDict
@@ -7,8 +10,13 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict
 from . import _core
 
 Path: TypeAlias = str | PathLike[str]
-Shapes: TypeAlias = Mapping[str, Sequence[int] | str]
-"""By input name: a shape, or a range as on the command line ("1x3x32x32:1x3x64x64:8x3x64x64")."""
+Shapes: TypeAlias = Mapping[str, Sequence[int] | Mapping[str, Sequence[int]] | str] | Sequence[int]
+"""By input name: a shape; shapes under "min", "opt", "max" and optionally "test"; or the command line's text.
+
+For a model with one input, a shape will do.
+"""
+DeviceName: TypeAlias = str | Mapping[str, Any]
+"""The name or address of a device, or its settings. Those without an address change a saved device."""
 
 
 class Sample(NamedTuple):
@@ -27,7 +35,7 @@ Score: TypeAlias = Callable[[list[Any], Sample], float]
 
 class TargetOptions(TypedDict, total=False):
     target: str
-    device: str
+    device: DeviceName
     processor: str
     shape: Shapes
 
@@ -66,32 +74,49 @@ def _as_list(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | int | float) else list(value)
 
 
+def _spell_shape(name: str, shape: Any) -> str:
+    if not isinstance(shape, Mapping):
+        return shape if isinstance(shape, str) else "x".join(map(str, shape))
+    roles = ["min", "opt", "max", "test"][: max(3, len(shape))]
+    if set(shape) != set(roles):
+        raise _core.UsageError(
+            f"the shapes of '{name}' must be 'min', 'opt', 'max' and optionally 'test', not {list(shape)}"
+        )
+    return ":".join(_spell_shape(name, shape[role]) for role in roles)
+
+
 def spell_shapes(shapes: Shapes) -> str:
-    return ";".join(
-        f"{name}={shape if isinstance(shape, str) else 'x'.join(map(str, shape))}"
-        for name, shape in shapes.items()
+    if not isinstance(shapes, Mapping):
+        return _spell_shape("", shapes)
+    return ";".join(f"{name}={_spell_shape(name, shape)}" for name, shape in shapes.items())
+
+
+def spell_device(device: DeviceName) -> str:
+    return device if isinstance(device, str) else json.dumps(dict(device), default=os.fspath)
+
+
+def spell_value(value: Any) -> str:
+    """Return a value as it would be typed if that is short, and else its name or type."""
+    if isinstance(value, PathLike):
+        return repr(value.__fspath__())
+    if isinstance(value, enum.Enum):
+        return repr(value.value)
+    is_plain = isinstance(value, int | float | tuple | list | dict) and len(repr(value)) < 200
+    return (
+        repr(value)
+        if is_plain or isinstance(value, str)
+        else str(getattr(value, "__name__", type(value).__name__))
     )
 
 
 def spell_call(function: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> str:
     """Return the call as it would be typed, without the options that are not set."""
-
-    def spell(value: Any) -> str:
-        if isinstance(value, PathLike):
-            return repr(value.__fspath__())
-        is_plain = isinstance(value, str | int | float | tuple | list | dict) and len(repr(value)) < 200
-        return (
-            repr(value)
-            if is_plain or isinstance(value, str)
-            else str(getattr(value, "__name__", type(value).__name__))
-        )
-
     named = [
-        f"{name}={spell(value)}"
+        f"{name}={spell_value(value)}"
         for name, value in keywords.items()
-        if value is not None and spell(value) != "''"
+        if value is not None and spell_value(value) != "''"
     ]
-    return f"{function}({', '.join([*map(spell, positional), *named])})"
+    return f"{function}({', '.join([*map(spell_value, positional), *named])})"
 
 
 def known(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
@@ -107,7 +132,7 @@ def job_options(model: Path, options: Mapping[str, Any]) -> _core.JobOptions:
     target, device, plan = (rest.pop(name, "") for name in ("target", "device", "plan"))
     skip = _as_list(rest.pop("skip", ()))
     settings = {name: spell_shapes(value) if name == "shape" else str(value) for name, value in rest.items()}
-    return _core.JobOptions(model, target, device, plan, settings, skip)
+    return _core.JobOptions(model, target, spell_device(device), plan, settings, skip)
 
 
 def data_options(source: Path, options: Mapping[str, Any], classes: Path | None = None) -> _core.DataOptions:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, Unpack
 
 from . import _core
 from ._options import (
+    DeviceName,
     ImageOptions,
     Path,
     PlanOptions,
@@ -21,6 +22,7 @@ from ._options import (
     metric_options,
     quantize_options,
     spell_call,
+    spell_device,
     spell_shapes,
 )
 
@@ -54,16 +56,29 @@ def compile(model: Path, output: Path, **options: Unpack[TargetOptions]) -> Resu
 
 def profile(
     artifact: Path,
+    output: Path | None = None,
     *,
-    device: str = "",
+    device: DeviceName = "",
     threads: int = 0,
     method: str = "layerwise",
     shape: Shapes | None = None,
     seconds: float = 1.0,
+    runs: int | None = None,
+    burn_ins: int = 3,
+    cold_starts: int = 1,
+    trace: Path | None = None,
 ) -> Result:
-    """Measure latency, in all and by layer. With `threads` 0, all processors work on each inference."""
-    run = _core.RunOptions(artifact, device, threads)
-    return _core.profile(_core.ProfileOptions(run, method, spell_shapes(shape or {}), seconds))
+    """Measure latency, in all and by layer. With `threads` 0, all processors work on each inference.
+
+    `runs` takes the place of `seconds`. `output` gets the result as JSON, and `trace` a Chrome trace.
+    """
+    run = _core.RunOptions(artifact, spell_device(device), threads)
+    counts = runs, burn_ins, cold_starts
+    return _core.profile(
+        _core.ProfileOptions(
+            run, method, spell_shapes(shape or {}), seconds, *counts, output or "", trace or ""
+        )
+    )
 
 
 def eval(
@@ -74,22 +89,25 @@ def eval(
     classes: Path | None = None,
     metric: str | Score = "",
     layout: str = "",
-    device: str = "",
+    device: DeviceName = "",
     **options: Unpack[ImageOptions],
 ) -> Result:
     """Measure accuracy on labelled data, and agreement with `reference` if one is given."""
     samples = data_options(data, known(options, ImageOptions), classes)
     return _core.eval(
-        _core.RunOptions(artifact, device, 0), samples, reference or "", metric_options(metric, layout)
+        _core.RunOptions(artifact, spell_device(device), 0),
+        samples,
+        reference or "",
+        metric_options(metric, layout),
     )
 
 
 def invoke(
-    artifact: Path, output: Path, *, data: Path, device: str = "", **options: Unpack[ImageOptions]
+    artifact: Path, output: Path, *, data: Path, device: DeviceName = "", **options: Unpack[ImageOptions]
 ) -> Result:
     """Run a model, and save its outputs as .npz or .npy, or into a folder."""
     samples = data_options(data, known(options, ImageOptions))
-    return _core.invoke(_core.RunOptions(artifact, device, 0), samples, output)
+    return _core.invoke(_core.RunOptions(artifact, spell_device(device), 0), samples, output)
 
 
 def deploy(

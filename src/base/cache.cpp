@@ -3,14 +3,10 @@
 #include <algorithm>
 
 namespace planish {
-namespace {
-
 namespace fs = std::filesystem;
 
-constexpr size_t most_bytes = size_t{2} << 30;
-
 // Other processes may be doing the same, so a file can vanish at any point.
-void remove_oldest_entries(const Path& folder) {
+void trim_cache(const Path& folder, size_t most_bytes) {
   std::error_code gone;
   std::vector<std::pair<fs::file_time_type, Path>> files;
   for (const auto& entry : fs::directory_iterator(folder, gone)) {
@@ -24,8 +20,6 @@ void remove_oldest_entries(const Path& folder) {
     if (total > most_bytes) fs::remove(path, gone);
   }
 }
-
-}  // namespace
 
 CacheEntry::CacheEntry(const Path& folder, std::string_view kind, int version, const Digest& key)
     : path_(folder / fmt::format("{}-{}.cached", kind, key.hex())),
@@ -51,7 +45,7 @@ void CacheEntry::write(std::string_view contents) const {
   for (const std::string_view part : {std::string_view(header_), contents, std::string_view(end)})
     file.write(part);
   file.commit();
-  remove_oldest_entries(path_.parent_path());
+  trim_cache(path_.parent_path(), size_t{2} << 30);
 }
 
 }  // namespace planish

@@ -9,6 +9,9 @@
 
 namespace planish {
 
+/// Removes the oldest `.cached` files of a folder, until the rest fit.
+void trim_cache(const Path& folder, size_t most_bytes);
+
 /// A file of something that can be computed again. It holds a line with its kind and format version, its
 /// contents, and the digest of both.
 class CacheEntry {

@@ -8,9 +8,9 @@ namespace planish {
 
 std::string_view version() { return PLANISH_VERSION; }
 
-Path cache_folder() {
-  if (const char* home = std::getenv("PLANISH_HOME"); home && *home) return Path(home) / "cache";
-  if (const char* home = std::getenv("HOME"); home && *home) return Path(home) / ".planish" / "cache";
+Path home_folder() {
+  if (const char* home = std::getenv("PLANISH_HOME"); home && *home) return home;
+  if (const char* home = std::getenv("HOME"); home && *home) return Path(home) / ".planish";
   fail("neither PLANISH_HOME nor HOME is set");
 }
 

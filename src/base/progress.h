@@ -23,6 +23,7 @@ class Progress {
 
   /// Safe in a signal handler.
   void cancel() { cancelled_ = true; }
+  bool is_cancelled() const { return cancelled_; }
   void throw_if_cancelled() const;
 
   /// While it lives, whatever would throw Cancelled throws OutOfTime from `end` on.

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/installation.h"
+#include "base/shell.h"
+#include "cli/device_arguments.h"
 #include "cli/import.h"
 #include "cli/render.h"
 #include "deploy/commands.h"
@@ -36,11 +38,11 @@ class Command {
     app_.add_option("MODEL", options_.job().model, "An ONNX file")->required()->type_name("");
     app_.add_option("--target", options_.job().target, "The runtime to build for: onnxruntime or tensorrt")
         ->type_name("T");
-    app_.add_option("--device", options_.job().device, "Build for this device's processor: local")
+    app_.add_option("--device", options_.job().device, "The device to build for, from `planish device list`")
         ->type_name("D");
     setting("processor", "P", "any (default), or a faster form for x86-vnni, x86-avx2 or arm alone");
     return shapes(options_.job().settings["shape"], "NAME=DIMS",
-                  "An input's shape, as 1x3x224x224 or MIN:OPT:MAX");
+                  "An input's shape, as 1x3x224x224 or MIN:OPT:MAX[:TEST]");
   }
 
   Command& plan() {
@@ -110,7 +112,8 @@ class Command {
 
   Command& artifact() {
     app_.add_option("ARTIFACT", options_.profile.run.artifact, "An ONNX file")->required()->type_name("");
-    app_.add_option("--device", options_.profile.run.device, "Where to run: local")->type_name("D");
+    app_.add_option("--device", options_.profile.run.device, "Where to run, from `planish device list`")
+        ->type_name("D");
     return *this;
   }
 
@@ -145,17 +148,6 @@ class Command {
   CLI::App& app_;
   Options& options_;
 };
-
-std::string quoted_for_shell(std::string_view word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) ||
-           std::string_view("_-./:=,+@%").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
-  return quoted + "'";
-}
 
 void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocation& chosen) {
   Options& o = *shared;
@@ -217,12 +209,20 @@ void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocat
   profiler.artifact()
       .threads(o.profile.run.threads)
       .shapes(o.profile.shape, "NAME=DIMS", "An input's shape, as 1x3x224x224");
-  profiler
-      ->add_option("--method", o.profile.method, "layerwise (default), model, or wall, which adds loading")
+  profiler->add_option("--method", o.profile.method, "layerwise (default), model, or wall for the wall clock")
       ->type_name("M");
-  profiler->add_option("--seconds", o.profile.seconds, "How long to measure (1)")
-      ->option_text("S")
-      ->check(CLI::Range(0.0, 86400.0));
+  auto* seconds = profiler->add_option("--seconds", o.profile.seconds, "How long to measure (1)")
+                      ->option_text("S")
+                      ->check(CLI::Range(0.0, 86400.0));
+  profiler->add_option("--runs", o.profile.runs, "How many runs to measure instead")
+      ->option_text("N")
+      ->excludes(seconds);
+  profiler->add_option("--burn-ins", o.profile.burn_ins, "Runs before those (3)")->type_name("N");
+  profiler
+      ->add_option("--cold-starts", o.profile.cold_starts, "How often to time loading and a first run (1)")
+      ->type_name("N");
+  profiler->add_option("-o,--output", o.profile.output, "Write the result as JSON")->type_name("FILE");
+  profiler->add_option("--trace", o.profile.trace, "Write the layers as a Chrome trace")->type_name("FILE");
 
   add("eval", "Measure accuracy, or agreement with a reference",
       "int8.onnx --data val --reference model.onnx", render_eval,
@@ -272,9 +272,11 @@ std::optional<Invocation> parse_arguments(std::span<char*> arguments) {
   app.require_subcommand(0, 1);
   Invocation chosen;
   const auto options = std::make_shared<Options>();
-  options->deploy.command = "planish";
-  for (const char* word : arguments.subspan(1)) options->deploy.command += " " + quoted_for_shell(word);
+  std::vector<std::string> words(arguments.begin(), arguments.end());
+  words.at(0) = "planish";
+  options->deploy.command = shell_line(words);
   add_commands(app, options, chosen);
+  add_device_commands(app, chosen);
   try {
     app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::Success& request) {

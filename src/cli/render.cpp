@@ -44,6 +44,13 @@ std::string size(const Json& bytes) {
                              : fmt::format("{:.1f} MB", number(bytes) / 1e6);
 }
 
+std::string place(const Json& device) {
+  return fmt::format("{}{} on {}{}, {} threads", text(device["runtime"]),
+                     device["provider"] == "CPU" ? "" : " with " + text(device["provider"]),
+                     device["name"] == "local" ? "" : text(device["name"]) + ", ", text(device["processor"]),
+                     device["threads"].get<int>());
+}
+
 std::string wrote(const Json& result) {
   return fmt::format("Wrote {} ({})\n", text(result["output"]), size(result["size_bytes"]));
 }
@@ -163,22 +170,25 @@ std::string render_profile(const Json& result) {
     for (const Json& layer : layers) total += number(layer["mean_ms"]);
     std::vector<Row> rows{{fmt::format("Slowest of {} layers", layers.size()), "Kernel", "ms", "Share"}};
     for (const Json& layer : layers | std::views::take(most_layers)) {
-      rows.push_back({text(layer["name"]), text(layer["op"]), fmt::format("{:.3f}", number(layer["mean_ms"])),
+      rows.push_back({text(layer[layer["source"].is_null() ? "name" : "source"]), text(layer["op"]),
+                      fmt::format("{:.3f}", number(layer["mean_ms"])),
                       percent(total > 0 ? 100 * number(layer["mean_ms"]) / total : 0)});
     }
     lines = table(rows, 2) + "\n";
   }
   const Json& latency = result["latency_ms"];
-  lines += fmt::format("{} on {}, {} threads, {} runs\n", text(result["runtime"]), text(result["processor"]),
-                       result["threads"].get<int>(), result["runs"].get<int>());
+  lines += fmt::format("{}, {} runs\n", place(result["device"]), result["runs"].get<int>());
   if (result.contains("load_ms")) {
     lines += fmt::format("Loading: {:.1f} ms; first run: {:.3f} ms\n", number(result["load_ms"]),
                          number(result["first_run_ms"]));
   }
-  return lines +
-         fmt::format("Latency: mean {:.3f} ms, median {:.3f} ms, p99 {:.3f} ms; throughput {:.1f} qps\n",
-                     number(latency["mean"]), number(latency["median"]), number(latency["p99"]),
-                     number(result["throughput_qps"]));
+  lines += fmt::format("Peak memory: {}\n", size(result["peak_memory_bytes"]));
+  lines += fmt::format(
+      "Latency: mean {:.3f} ms, median {:.3f} ms, p90 {:.3f} ms, p99 {:.3f} ms; throughput {:.1f} qps\n",
+      number(latency["mean"]), number(latency["median"]), number(latency["p90"]), number(latency["p99"]),
+      number(result["throughput_qps"]));
+  for (const Json& warning : result["warnings"]) lines += fmt::format("Warning: {}\n", text(warning));
+  return lines;
 }
 
 std::string render_eval(const Json& result) {
@@ -231,11 +241,46 @@ std::string render_deploy(const Json& result) {
   std::string lines = fmt::format("Wrote {}\n{}", text(result["output"]), layer_summary(result["layers"]));
   for (const Json& id : result["layers"]["not_run_in_integers"])
     lines += fmt::format("  {}: planned in INT8, but ran in float\n", text(id));
-  lines +=
-      fmt::format("Measured with {} on {}, {} threads, on {} {}samples\n", text(device["runtime"]),
-                  text(device["processor"]), device["threads"].get<int>(), evaluation["samples"].get<int>(),
-                  evaluation["held_out"].get<bool>() ? "held-out " : "calibration ");
+  lines += fmt::format("Measured with {}, on {} {}samples\n", place(device), evaluation["samples"].get<int>(),
+                       evaluation["held_out"].get<bool>() ? "held-out " : "calibration ");
   return lines + agreement(evaluation) + text(result["verdict"]["text"]) + "\n\n" + table(rows);
+}
+
+std::string render_added_device(const Json& result) {
+  return fmt::format("Added {0}; `planish device test {0}` tries it\n", text(result["name"]));
+}
+
+std::string render_devices(const Json& result) {
+  std::vector<Row> rows{{"Name", "Address", "Settings"}};
+  for (Json device : result["devices"]) {
+    rows.push_back({text(device["name"]), text(device.value("address", Json("?")))});
+    device.erase("name");
+    device.erase("address");
+    rows.back().push_back(device.empty() ? "" : device.dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+  return table(rows, 3);
+}
+
+std::string render_device_test(const Json& result) {
+  const Json& device = result["device"];
+  std::string lines = fmt::format("{}\n{}: {}, {} ({}), {:.1f} GB\n", place(device), text(device["host"]),
+                                  text(device["system"]), text(device["architecture"]),
+                                  text(device["family"]), number(device["memory_bytes"]) / 1e9);
+  for (const Json& accelerator : device["accelerators"])
+    lines += fmt::format("Accelerator: {}\n", text(accelerator));
+  std::vector<Row> rows{{"Test", "Result", "Float, steps off", "INT8, steps off", "Layers run in integers"}};
+  for (const Json& model : result["models"]) {
+    rows.push_back(
+        {text(model["name"]), model["agrees"] == true ? "right" : "WRONG",
+         fmt::format("{:.2f}", number(model["float_steps"])),
+         fmt::format("{:.2f}", number(model["int8_steps"])),
+         fmt::format("{} of {}", model["ran_in_integers"].get<int>(), model["layers"].get<int>())});
+  }
+  return lines + "\n" + table(rows, 2);
+}
+
+std::string render_removed_device(const Json& result) {
+  return fmt::format("Removed {}\n", text(result["removed"]));
 }
 
 }  // namespace planish

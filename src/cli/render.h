@@ -17,5 +17,9 @@ std::string render_profile(const Json& result);
 std::string render_eval(const Json& result);
 std::string render_invoke(const Json& result);
 std::string render_deploy(const Json& result);
+std::string render_added_device(const Json& result);
+std::string render_devices(const Json& result);
+std::string render_device_test(const Json& result);
+std::string render_removed_device(const Json& result);
 
 }  // namespace planish

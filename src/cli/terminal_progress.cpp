@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <indicators/progress_bar.hpp>
+#include <utility>
 
 namespace planish {
 
@@ -26,7 +27,7 @@ void TerminalProgress::on_begin(std::string_view stage, size_t total) {
   clear();
   bar_.reset();
   if (!interactive_) {
-    if (total > 1) fmt::print(stderr, "{}...\n", stage);
+    if (total > 1 && stage != std::exchange(last_stage_, stage)) fmt::print(stderr, "{}...\n", stage);
     return;
   }
   fmt::print(stderr, "{}...", stage);

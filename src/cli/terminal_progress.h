@@ -23,6 +23,7 @@ class TerminalProgress : public Progress {
   void on_note(std::string_view text) override;
 
   bool interactive_;
+  std::string last_stage_;
   std::unique_ptr<Bar> bar_;
 };
 

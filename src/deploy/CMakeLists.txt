@@ -1,4 +1,4 @@
-planish_library(deploy PUBLIC planish::targets planish::metrics planish::recovery)
+planish_library(deploy PUBLIC planish::targets planish::metrics planish::recovery planish::device)
 
 # The report's page, with its style and script, as a string literal.
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/page/report)

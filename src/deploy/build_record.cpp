@@ -48,22 +48,14 @@ void record_shapes(Model& model, const Job& job) {
 
 std::string recorded_shapes(const Metadata& metadata) { return recorded(metadata, shapes_key, "/shape"); }
 
-void require_right_results_here(Processor processor, const std::string& label) {
-  if (this_processor() == Processor::x86_avx2 &&
+void require_right_results(const Machine& machine, Processor processor, const std::string& label) {
+  if (machine.family == Processor::x86_avx2 &&
       (processor == Processor::x86_vnni || processor == Processor::arm)) {
     fail(
         "{} is built for {} processors, and its sums would saturate on this one, which has no VNNI; "
         "measure it on such a processor, or build it without --processor",
         label, to_string(processor));
   }
-}
-
-std::unique_ptr<Session> load_for_results(const Runtime& runtime, const Path& artifact,
-                                          const SessionOptions& options) {
-  auto session = runtime.load(artifact, options);
-  require_right_results_here(recorded_processor(session->signature().metadata),
-                             "'" + artifact.string() + "'");
-  return session;
 }
 
 }  // namespace planish

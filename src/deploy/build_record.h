@@ -17,11 +17,7 @@ Processor recorded_processor(const Metadata& metadata);
 void record_shapes(Model& model, const Job& job);
 std::string recorded_shapes(const Metadata& metadata);
 
-/// Throws if a model built for `processor` would give wrong results on this machine.
-void require_right_results_here(Processor processor, const std::string& label);
-
-/// Loads an artifact that is to give results on this machine.
-std::unique_ptr<Session> load_for_results(const Runtime& runtime, const Path& artifact,
-                                          const SessionOptions& options);
+/// Throws if a model built for `processor` would give wrong results on the machine.
+void require_right_results(const Machine& machine, Processor processor, const std::string& label);
 
 }  // namespace planish

@@ -52,6 +52,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
 
 struct RunOptions {
   Path artifact;
+  /// As for open_device.
   std::string device;
   /// 0 is all processors.
   int threads = 0;
@@ -59,12 +60,19 @@ struct RunOptions {
 
 struct ProfileOptions {
   RunOptions run;
-  /// "layerwise" also times each layer; "model" times the runtime's calls alone; "wall" adds loading and the
-  /// first run.
+  /// "layerwise" also times each layer; "model" asks the runtime for its own time; "wall" times its calls.
   std::string method = "layerwise";
   /// As parse_shapes reads it.
   std::string shape;
   double seconds = 1;
+  /// In the place of `seconds`.
+  std::optional<int64_t> runs;
+  int64_t burn_ins = 3;
+  /// How often the model is loaded and run once, for the times of those two.
+  int64_t cold_starts = 1;
+  /// Where to write the result, and the layers as a Chrome trace, if anywhere.
+  Path output;
+  Path trace;
 };
 
 Json profile(const ProfileOptions& options, Progress& progress);
@@ -76,5 +84,13 @@ Json eval(const RunOptions& options, const DataOptions& data, const Path& refere
 /// Writes the outputs stacked into a .npz or .npy file, or else into a folder with one .npz file for each
 /// feed.
 Json invoke(const RunOptions& options, const DataOptions& data, const Path& output, Progress& progress);
+
+Json add_device(const DeviceSettings& settings);
+Json list_devices();
+Json remove_device(const std::string& name);
+
+/// Runs small models on the device, and compares them with their simulation. "supported" is false if one is
+/// wrong.
+Json test_device(const std::string& name, Progress& progress);
 
 }  // namespace planish

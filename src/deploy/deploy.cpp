@@ -71,7 +71,7 @@ bool share_files(const Dataset& a, const Dataset& b) {
 
 Feed timing_feed(const Job& job, const Dataset& data) {
   if (job.shapes().empty()) return data.feed(0);
-  return random_feed(job.original().signature().inputs, usual_shapes(job.shapes()), 1, 32);
+  return random_feed(job.original().signature().inputs, test_shapes(job.shapes()), 1, 32);
 }
 
 void write_result(const Path& folder, const Model& model, const Plan& plan, Json& report) {
@@ -90,10 +90,9 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   JobOptions job_options = options.quantize.job;
   job_options.searches = true;
   Job job(job_options, progress);
-  const Runtime& runtime = job.runtime();
   job.adopt_recorded_processor();
   const auto requested_samples = job.settings().samples;
-  require_right_results_here(job.settings().processor, "the model");
+  require_right_results(job.device().machine(), job.settings().processor, "the model");
   const SampleParts samples = split_samples(job, options.quantize.calibration);
   const auto evaluation_data = open_evaluation_data(options, job);
 
@@ -104,6 +103,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
     for (const std::string_view name : result_files) refuse_to_overwrite(folder / name, inputs);
     for (const std::string& name : obsolete) refuse_to_overwrite(folder / name, inputs);
   }
+  const Runtime& runtime = job.runtime();
 
   MetricOptions metric = metric_for(job, options.quantize.calibration, options.metric);
   // Calibration samples have no labels to give to the user's function.

@@ -46,21 +46,24 @@ ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs)
     std::vector<Shape> shapes;
     for (const std::string_view part : split(entry.substr(equals + 1), ':'))
       shapes.push_back(parse_shape(part, entry));
-    if (shapes.size() != 1 && shapes.size() != 3)
-      fail<UsageError>("--shape '{}' needs one shape, or MIN:OPT:MAX", entry);
-    const ShapeRange range{shapes.front(), shapes[shapes.size() / 2], shapes.back()};
+    if (shapes.size() == 1) shapes.resize(3, Shape(shapes[0]));
+    if (shapes.size() == 3) shapes.push_back(shapes[1]);
+    if (shapes.size() != 4)
+      fail<UsageError>("--shape '{}' needs one shape, or MIN:OPT:MAX, or MIN:OPT:MAX:TEST", entry);
+    const ShapeRange range{shapes[0], shapes[1], shapes[2], shapes[3]};
     for (const Shape& shape : shapes) require_input_shape(inputs, name, shape);
-    if (!fits_under(range.min, range.usual) || !fits_under(range.usual, range.max)) {
-      fail<UsageError>("--shape '{}': each size of OPT must lie between those of MIN and MAX", entry);
+    for (const auto& [role, shape] : {std::pair{"OPT", range.opt}, {"TEST", range.test}}) {
+      if (!fits_under(range.min, shape) || !fits_under(shape, range.max))
+        fail<UsageError>("--shape '{}': each size of {} must lie between those of MIN and MAX", entry, role);
     }
     if (!ranges.emplace(name, range).second) fail<UsageError>("--shape is given twice for input '{}'", name);
   }
   return ranges;
 }
 
-InputShapes usual_shapes(const ShapeRanges& ranges) {
+InputShapes test_shapes(const ShapeRanges& ranges) {
   InputShapes shapes;
-  for (const auto& [name, range] : ranges) shapes[name] = range.usual;
+  for (const auto& [name, range] : ranges) shapes[name] = range.test;
   return shapes;
 }
 
@@ -104,7 +107,7 @@ void fix_dimensions(Model& model, const ShapeRanges& ranges) {
           (*input.type.dims)[axis] = {size->second};
       }
     } else if (const auto entry = ranges.find(input.name); entry != ranges.end()) {
-      const auto& [min, usual, max] = entry->second;
+      const auto& [min, opt, max, test] = entry->second;
       input.type.dims.emplace();
       for (size_t axis = 0; axis < min.size(); ++axis)
         input.type.dims->push_back({min[axis] == max[axis] ? min[axis] : -1});

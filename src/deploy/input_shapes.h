@@ -4,21 +4,24 @@
 
 namespace planish {
 
-/// The shapes that an input takes in use. A plain shape is all three.
+/// The shapes that an input takes in use. A plain shape is all of them.
 struct ShapeRange {
   Shape min;
-  Shape usual;
+  /// What a compiler tunes for.
+  Shape opt;
   Shape max;
+  /// What is timed.
+  Shape test;
 };
 
 /// By input name.
 using ShapeRanges = std::map<std::string, ShapeRange>;
 
-/// Reads "NAME=1x3x224x224" and "NAME=MIN:OPT:MAX", several with semicolons between them.
+/// Reads "NAME=1x3x224x224" and "NAME=MIN:OPT:MAX[:TEST]", several with semicolons between them.
 /// "NAME=" may be left out if there is one input. Throws unless each range fits its input.
 ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs);
 
-InputShapes usual_shapes(const ShapeRanges& ranges);
+InputShapes test_shapes(const ShapeRanges& ranges);
 
 /// Says which input of `feed` lies outside its range; empty if none does.
 std::string outside_ranges(const ShapeRanges& ranges, const std::vector<Port>& inputs, const Feed& feed);

@@ -10,9 +10,7 @@ namespace planish {
 namespace {
 
 Settings given_settings(const JobOptions& options, const std::optional<Plan>& given) {
-  require_device(options.device);
   Settings settings = options.settings;
-  if (!options.device.empty()) settings.try_emplace("processor", to_string(this_processor()));
   if (!given) return settings;
   try {
     parse_settings(given->settings);
@@ -33,26 +31,34 @@ std::string resolve_target(const JobOptions& options, const std::optional<Plan>&
 
 }  // namespace
 
-void require_device(const std::string& device) {
-  if (!device.empty() && device != "local") fail("there is no device '{}'; this machine is 'local'", device);
-}
-
-Job::Job(const JobOptions& options, Progress& progress)
+Job::Job(const JobOptions& options, Progress& progress, std::shared_ptr<Device> device)
     : options_(options),
       progress_(progress),
-      given_(options.plan.empty() ? std::nullopt : std::optional(load_plan(options.plan))),
-      settings_(parse_settings(given_settings(options, given_))),
-      target_(make_target(resolve_target(options, given_), settings_.processor)) {
-  fit_to_target(settings_.scheme, given_settings(options, given_), target_.description);
+      device_(std::move(device)),
+      given_(options.plan.empty() ? std::nullopt : std::optional(load_plan(options.plan))) {
+  Settings settings = given_settings(options, given_);
+  const auto choose_target = [&] {
+    settings_ = parse_settings(settings);
+    target_ = make_target(resolve_target(options, given_), settings_.processor);
+    fit_to_target(settings_.scheme, settings, target_.description);
+  };
+  // What the user typed is checked before the device is asked, for which there may be a queue.
+  choose_target();
   progress.begin("Loading");
   original_ = load_model(options.model);
-  plan_ = {Fingerprints(original_).of_model().hex(), target_.description.target, to_settings(settings_)};
+  plan_ = {Fingerprints(original_).of_model().hex(), target_.description.target};
   if (given_ && given_->model_fingerprint != plan_.model_fingerprint) {
     fail("the plan '{}' was made for another model than '{}', or for other weights; run `planish plan` again",
          options.plan.string(), options.model.string());
   }
   shapes_ = parse_shapes(settings_.shape, original_.signature().inputs);
   fix_dimensions(original_, shapes_);
+  if (!device_) device_ = open_device(options.device, progress);
+  if (!options.device.empty() && !options.settings.contains("processor")) {
+    settings["processor"] = to_string(device_->machine().family);
+    choose_target();
+  }
+  plan_.settings = to_settings(settings_);
   Normalized normalized = normalize(original_, target_.description.opset);
   model_ = std::move(normalized.model);
   for (const std::string& text : normalized.notes) note(text);
@@ -142,13 +148,13 @@ std::vector<Kernel> Job::kernels_of(const Model& model) const {
 }
 
 const Runtime& Job::runtime() const {
-  if (!target_.runtime) {
+  if (target_.runtime.empty()) {
     fail(
         "Planish cannot build or time a model for {}; `planish quantize --target {}` writes the ONNX file "
         "for its own tools",
         plan_.target, plan_.target);
   }
-  return target_.runtime();
+  return device_->runtime(target_.runtime);
 }
 
 void Job::require_support() const {
@@ -164,7 +170,7 @@ Comparison Job::verify(const std::optional<Feed>& sample) {
   progress_.begin("Checking against the original");
   std::optional<Feed> feed = sample;
   if (!feed && !shapes_.empty())
-    feed = random_feed(original_.signature().inputs, usual_shapes(shapes_), 1, 32);
+    feed = random_feed(original_.signature().inputs, test_shapes(shapes_), 1, 32);
   Comparison comparison = require_same_results(onnxruntime(), original_, model_, feed);
   if (!comparison.skipped.empty())
     note("the result was not compared with the original, since " + comparison.skipped);

@@ -2,6 +2,7 @@
 
 #include "deploy/input_shapes.h"
 #include "deploy/settings.h"
+#include "device/device.h"
 #include "rewrite/equivalence.h"
 #include "targets/target.h"
 
@@ -12,7 +13,8 @@ struct JobOptions {
   Path model;
   /// Empty: the plan's, or else the default target.
   std::string target;
-  /// "local" builds for this machine's processor. Empty builds for any, unless the settings name one.
+  /// As for open_device. The job builds for its processor, unless the settings name one; without a device,
+  /// for any.
   std::string device;
   /// A plan to follow.
   Path plan;
@@ -28,14 +30,12 @@ struct JobOptions {
 inline constexpr std::string_view float_verdict_reason =
     "no INT8 build was both faster and within the budget";
 
-/// Throws unless `device` is empty or names a known device.
-void require_device(const std::string& device);
-
 /// One model on its way through the phases, with the plan that records them.
 class Job {
  public:
   /// Loads and normalizes the model. Refuses a plan that was made for another model or target.
-  Job(const JobOptions& options, Progress& progress);
+  /// `device` stands for that of the options, if it is open already.
+  Job(const JobOptions& options, Progress& progress, std::shared_ptr<Device> device = nullptr);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;
@@ -49,6 +49,9 @@ class Job {
   /// Layers that were quantized before for one family of processors hold the whole model to it.
   /// Throws if the options name another.
   void adopt_recorded_processor();
+
+  /// Frees the device for others, and goes on with this machine.
+  void leave_device() { device_ = open_device("", progress_); }
 
   /// Each also changes the plan's settings.
   void set_samples(std::optional<size_t> samples);
@@ -65,7 +68,8 @@ class Job {
   const Model& baseline() const { return original_runs_ ? original_ : model_; }
   const Model& model() const { return model_; }
   const Target& target() const { return target_; }
-  /// The target's. Throws if it has none.
+  Device& device() const { return *device_; }
+  /// The target's, on the device. Throws if it has none.
   const Runtime& runtime() const;
   const BuildSettings& settings() const { return settings_; }
   const ShapeRanges& shapes() const { return shapes_; }
@@ -85,6 +89,7 @@ class Job {
 
   JobOptions options_;
   Progress& progress_;
+  std::shared_ptr<Device> device_;
   std::optional<Plan> given_;
   BuildSettings settings_;
   Target target_;

@@ -1,38 +1,94 @@
 #include "deploy/profiling.h"
 
-#include <chrono>
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/error.h"
 
 namespace planish {
+namespace {
 
-std::vector<Layer> profile_layers(const Runtime& runtime, const Artifact& artifact, const Feed& feed,
-                                  int threads, double seconds, Progress& progress) {
-  constexpr size_t warmup_runs = 2;
-  constexpr size_t least_runs = 3;
-  constexpr size_t most_runs = 30;
-  progress.begin("Timing layers", warmup_runs + most_runs);
+template <typename T>
+Json if_known(const T& value) {
+  return value == T{} ? Json() : Json(value);
+}
+
+}  // namespace
+
+std::vector<Layer> profile_layers(Device& device, const Runtime& runtime, const Artifact& artifact,
+                                  const Feed& feed, int threads, double seconds) {
+  const TimingOptions runs{
+      .seconds = std::min(seconds, 3.0), .min_runs = 3, .warmup_runs = 2, .max_runs = 30};
   const auto session = runtime.load(artifact, {.threads = threads, .profile = true});
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
-  for (size_t run = 0; run < warmup_runs + most_runs; ++run) {
-    if (run >= warmup_runs + least_runs && std::chrono::steady_clock::now() > deadline) break;
-    session->run(feed);
-    progress.advance();
+  device.time(std::array{session.get()}, feed, runs);
+  std::vector<Layer> layers = session->layer_times(runs.warmup_runs);
+  if (!runtime.provider().empty() && std::ranges::all_of(layers, &Layer::on_cpu)) {
+    fail("device '{}': {} took no node of the model, so all of it ran on the CPU", device.settings().name,
+         runtime.provider());
   }
-  return session->layer_times(warmup_runs);
+  return layers;
+}
+
+std::string fallback_warning(const Runtime& runtime, const std::vector<Layer>& layers) {
+  std::set<std::string> kinds;
+  for (const Layer& layer : layers) {
+    if (layer.on_cpu) kinds.insert(layer.op);
+  }
+  if (runtime.provider().empty() || kinds.empty()) return "";
+  return fmt::format("{} left {} of {} kernels to the CPU: {}", runtime.provider(),
+                     std::ranges::count_if(layers, &Layer::on_cpu), layers.size(), fmt::join(kinds, ", "));
 }
 
 Json to_json(const Latency& latency) {
-  return {{"latency_ms", {{"mean", latency.mean_ms}, {"median", latency.median_ms}, {"p99", latency.p99_ms}}},
+  const Conditions& conditions = latency.conditions;
+  return {{"latency_ms",
+           {{"mean", latency.mean_ms},
+            {"median", latency.median_ms},
+            {"p90", latency.p90_ms},
+            {"p99", latency.p99_ms}}},
           {"throughput_qps", latency.throughput_qps},
-          {"runs", latency.runs}};
+          {"runs", latency.runs},
+          {"spread", latency.spread},
+          {"conditions",
+           {{"clock_mhz", if_known(conditions.clock_mhz)},
+            {"clock_limit_mhz", if_known(conditions.clock_limit_mhz)},
+            {"governor", if_known(conditions.governor)},
+            {"power_mode", if_known(conditions.power_mode)},
+            {"temperature_c", if_known(conditions.temperature_c)},
+            {"throttled", conditions.throttled}}}};
 }
 
 Json to_json(const std::vector<Layer>& layers) {
   Json json = Json::array();
   for (const Layer& layer : layers) {
-    json.push_back(
-        {{"name", layer.name}, {"op", layer.op}, {"integer", layer.integer}, {"mean_ms", layer.mean_ms}});
+    json.push_back({{"name", layer.name},
+                    {"op", layer.op},
+                    {"integer", layer.integer},
+                    {"on_cpu", layer.on_cpu},
+                    {"mean_ms", layer.mean_ms}});
   }
+  return json;
+}
+
+Json describe(const Machine& machine) {
+  return {{"host", machine.host},
+          {"system", machine.system},
+          {"architecture", machine.architecture},
+          {"processor", machine.processor},
+          {"family", to_string(machine.family)},
+          {"processors", machine.processors},
+          {"memory_bytes", machine.memory_bytes},
+          {"accelerators", machine.accelerators}};
+}
+
+Json describe(const Device& device, const Runtime& runtime, int threads) {
+  Json json{{"name", device.settings().name}};
+  json.update(describe(device.machine()));
+  json.update({{"threads", threads == 0 ? device.machine().processors : threads},
+               {"runtime", fmt::format("{} {}", runtime.name(), runtime.version())},
+               {"provider", runtime.provider().empty() ? "CPU" : runtime.provider()}});
   return json;
 }
 

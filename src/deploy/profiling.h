@@ -1,17 +1,23 @@
 #pragma once
 
 #include "base/json.h"
-
-#include "runtime/timing.h"
+#include "device/device.h"
 
 namespace planish {
 
 /// The time of each kernel that the runtime really runs, from a session of its own.
-std::vector<Layer> profile_layers(const Runtime& runtime, const Artifact& artifact, const Feed& feed,
-                                  int threads, double seconds, Progress& progress);
+/// Throws if the runtime is to use an accelerator, and gives it no kernel.
+std::vector<Layer> profile_layers(Device& device, const Runtime& runtime, const Artifact& artifact,
+                                  const Feed& feed, int threads, double seconds);
 
-/// The members "latency_ms", "throughput_qps" and "runs".
+/// Says which kernels an accelerator left to the CPU; empty if there are none, or no accelerator.
+std::string fallback_warning(const Runtime& runtime, const std::vector<Layer>& layers);
+
+/// The members "latency_ms", "throughput_qps", "runs", "spread" and "conditions".
 Json to_json(const Latency& latency);
 Json to_json(const std::vector<Layer>& layers);
+Json describe(const Machine& machine);
+/// Where a measurement was made.
+Json describe(const Device& device, const Runtime& runtime, int threads);
 
 }  // namespace planish

@@ -30,8 +30,8 @@ MetricOptions metric_for(const Job& job, const DataOptions& data, MetricOptions 
 Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric, bool cache,
                      Progress& progress)
     : progress_(progress),
-      referee_(onnxruntime(), job.model(), data, metric),
-      workshop_{.runtime = onnxruntime(),
+      referee_(exact_onnxruntime(), job.model(), data, metric),
+      workshop_{.runtime = exact_onnxruntime(),
                 .model = job.model(),
                 .find_kernels = [&job](const Model& model) { return job.kernels_of(model); },
                 .data = data,
@@ -43,6 +43,7 @@ Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric,
                       progress_.begin("Checking on other samples", feeds.size());
                       return referee_.typical_loss(model, progress_, feeds);
                     }} {
+  if (job.device().settings().calibrates) workshop_.calibrator = &job.device().runtime("onnxruntime");
   job.advance_to(Phase::quantize);
   const Feed feed = data.feed(0);
   if (!job.verify(feed).skipped.empty()) job.require_support();
@@ -69,6 +70,7 @@ Model Quantizer::build(const Recipe& recipe, const Requests& requests) const {
 
 Json quantize(const QuantizeOptions& options, const Path& output, Progress& progress) {
   Job job(options.job, progress);
+  if (!job.device().settings().calibrates) job.leave_device();
   job.adopt_recorded_processor();
   const auto data = open_calibration_data(job, options.calibration);
   refuse_to_overwrite(output, job.inputs());

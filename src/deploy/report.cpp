@@ -3,10 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/installation.h"
-#include "base/parallel.h"
+
 #include "deploy/profiling.h"
 #include "deploy/summaries.h"
-#include "graph/io.h"
 
 namespace planish {
 namespace {
@@ -78,11 +77,7 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
               {"model", options.quantize.job.model.string()},
               {"target", job.plan().target},
               {"settings", job.plan().settings},
-              {"device",
-               {{"processor", processor_name()},
-                {"family", to_string(this_processor())},
-                {"threads", options.threads == 0 ? worker_count() : options.threads},
-                {"runtime", fmt::format("{} {}", runtime.name(), runtime.version())}}},
+              {"device", describe(job.device(), runtime, options.threads)},
               {"verdict",
                {{"quantized", delivery.build->quantized},
                 {"build", delivery.build->name},
@@ -104,13 +99,19 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
               {"candidates", candidates_json(job, search, delivery)},
               {"layers", count_layers(delivery.placement)},
               {"notes", job.plan().notes}};
+  std::vector<std::string> warnings = doubts(delivery.build->latency);
+  if (warnings.empty()) warnings = doubts(search.candidates[0].latency);
+  if (const std::string fallback = fallback_warning(runtime, delivery.profile); !fallback.empty())
+    warnings.push_back(fallback);
+  for (const std::string& warning : warnings) {
+    report["notes"].push_back(warning);
+    progress.note(warning);
+  }
   report["evaluation"]["data"] = (delivery.evaluation ? options.evaluation : calibration_source).string();
   report["evaluation"]["held_out"] = delivery.evaluation ? delivery.evaluation_held_out : samples.disjoint;
   report["float"]["size_bytes"] = total_size(job.original().files);
   report["delivered"]["layers"] = to_json(delivery.profile);
-  report["layers"]["each"] =
-      layers_json(units, search, delivery,
-                  profile_layers(runtime, to_image(job.model()), bench.feed, bench.threads, 1, progress));
+  report["layers"]["each"] = layers_json(units, search, delivery, profile_build(bench, job.model()));
   report["layers"]["not_run_in_integers"] = Json::array();
   for (const auto& [id, check] : delivery.checks) {
     if (!check.ran_in_integers) report["layers"]["not_run_in_integers"].push_back(id);

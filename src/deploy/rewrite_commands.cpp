@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "deploy/build_record.h"
 #include "deploy/commands.h"
+#include "deploy/loading.h"
 #include "deploy/summaries.h"
 #include "graph/io.h"
 
@@ -11,6 +13,22 @@ namespace {
 bool is_quantized(const Model& model) {
   return std::ranges::any_of(all_nodes(model.graph()),
                              [](const Node* node) { return node->op == "DequantizeLinear"; });
+}
+
+// Its runtime may be of another version than this machine's, or use an accelerator.
+void check_on_device(const Job& job, std::vector<Finding>& findings) {
+  if (std::ranges::count(findings, Finding::Severity::error, &Finding::severity) > 0) return;
+  const Runtime& runtime = job.runtime();
+  try {
+    if (!runtime.load(to_image(job.model()))->loading.falls_back) return;
+    findings.push_back({.severity = Finding::Severity::warning,
+                        .problem = runtime.provider() + " leaves nodes to the CPU",
+                        .remedy = "`planish profile` lists them"});
+  } catch (const Error& error) {
+    findings.push_back({.severity = Finding::Severity::error,
+                        .problem = error.what(),
+                        .remedy = "`planish device test` shows whether the device works at all"});
+  }
 }
 
 Json comparison_json(const Comparison& comparison) {
@@ -25,14 +43,16 @@ Json check(const JobOptions& options, Progress& progress) {
   progress.begin("Checking");
   Json findings = Json::array();
   bool supported = true;
-  for (const Finding& finding : job.target().check(job.model())) {
+  std::vector<Finding> found = job.target().check(job.model());
+  if (!options.device.empty() && !job.target().runtime.empty()) check_on_device(job, found);
+  for (const Finding& finding : found) {
     findings.push_back(to_json(finding));
     supported &= finding.severity != Finding::Severity::error;
   }
   return {{"model", options.model.string()},
           {"supported", supported},
           {"description", to_json(job.target().description)},
-          {"runtime_version", job.target().runtime ? job.runtime().version() : ""},
+          {"runtime_version", job.target().runtime.empty() ? "" : job.runtime().version()},
           {"findings", findings}};
 }
 
@@ -74,7 +94,7 @@ Json transform(const JobOptions& options, const Path& output, Progress& progress
 
 Json compile(const JobOptions& options, const Path& output, Progress& progress) {
   Job job(options, progress);
-  job.runtime();
+  const Runtime& runtime = job.runtime();
   refuse_to_overwrite(output, job.inputs());
   // In a quantized model, where each node stands decides which kernels the runtime picks.
   const bool quantized = is_quantized(job.model());
@@ -84,6 +104,7 @@ Json compile(const JobOptions& options, const Path& output, Progress& progress) 
   const Comparison comparison = job.verify();
   Model artifact = job.model();
   record_shapes(artifact, job);
+  if (!options.device.empty()) warn_of_fallback(runtime, *runtime.load(to_image(artifact)), progress);
   progress.begin("Writing");
   const auto files = save_model(artifact, output);
   return {{"output", output.string()},

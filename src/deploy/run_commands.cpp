@@ -1,48 +1,22 @@
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/output_folder.h"
 #include "base/parallel.h"
 #include "data/array_writer.h"
-#include "deploy/build_record.h"
 #include "deploy/commands.h"
 #include "deploy/evaluation.h"
-#include "deploy/profiling.h"
+#include "deploy/loading.h"
 #include "deploy/summaries.h"
 #include "graph/io.h"
 
 namespace planish {
 namespace {
 
-// Planish's reader says more plainly than the runtime what is wrong with a file, and lists its weight files.
-std::vector<Path> artifact_files(const Path& artifact) { return load_model(artifact).files; }
-
-std::unique_ptr<Session> open_artifact(const Path& artifact, const SessionOptions& options) {
-  try {
-    return load_for_results(onnxruntime(), artifact, options);
-  } catch (const Error&) {
-    artifact_files(artifact);
-    throw;
-  }
-}
-
-Feed timing_feed(const Signature& signature, const std::string& given_shapes) {
-  const std::string text = given_shapes.empty() ? recorded_shapes(signature.metadata) : given_shapes;
-  const InputShapes shapes = usual_shapes(parse_shapes(text, signature.inputs));
-  Feed feed = random_feed(signature.inputs, shapes, 1, 0);
-  for (size_t index = 0; index < feed.size(); ++index) {
-    const Port& input = signature.inputs[index];
-    if (feed[index].size() == 0 && !fixed_shape(input.type.dims.value_or(Dims{}))) {
-      fail("input '{}' has shape {}, and the time depends on it: pass --shape {}=DIMS", input.name,
-           to_string(*input.type.dims), input.name);
-    }
-  }
-  return feed;
-}
-
-double milliseconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+std::unique_ptr<Session> load(Device& device, const ModelFile& file, Progress& progress) {
+  auto session = load_for_results(device, file, {.threads = 1});
+  warn_of_fallback(device.runtime("onnxruntime"), *session, progress);
+  return session;
 }
 
 // Hands each feed's outputs to `take`, in order, without the repeats that fill up a last batch.
@@ -71,44 +45,14 @@ void run_in_order(Session& session, const Dataset& data, Progress& progress,
 
 }  // namespace
 
-Json profile(const ProfileOptions& options, Progress& progress) {
-  const auto& [artifact, device, threads] = options.run;
-  require_device(device);
-  if (options.method != "layerwise" && options.method != "model" && options.method != "wall") {
-    fail<UsageError>("method '{}' is not one of: layerwise, model, wall", options.method);
-  }
-  progress.begin("Loading");
-  const Runtime& runtime = onnxruntime();
-  const auto start = std::chrono::steady_clock::now();
-  const auto session = open_artifact(artifact, {.threads = threads});
-  const double load_ms = milliseconds_since(start);
-  const Feed feed = timing_feed(session->signature(), options.shape);
-  const auto first_run = std::chrono::steady_clock::now();
-  session->run(feed);
-  const double first_run_ms = milliseconds_since(first_run);
-
-  Json result{{"artifact", artifact.string()},
-              {"runtime", fmt::format("{} {}", runtime.name(), runtime.version())},
-              {"processor", processor_name()},
-              {"threads", threads == 0 ? worker_count() : threads},
-              {"method", options.method}};
-  for (size_t index = 0; index < feed.size(); ++index)
-    result["shapes"][session->signature().inputs[index].name] = feed[index].shape();
-  result.update(
-      to_json(time_sessions(std::array{session.get()}, feed, {.seconds = options.seconds}, progress)[0]));
-  if (options.method == "wall") result.update({{"load_ms", load_ms}, {"first_run_ms", first_run_ms}});
-  result["layers"] = to_json(options.method == "layerwise"
-                                 ? profile_layers(runtime, artifact, feed, threads, options.seconds, progress)
-                                 : std::vector<Layer>{});
-  return result;
-}
-
 Json eval(const RunOptions& options, const DataOptions& data_options, const Path& reference,
           const MetricOptions& metric_options, Progress& progress) {
-  require_device(options.device);
   progress.begin("Loading");
-  const auto session = open_artifact(options.artifact, {.threads = 1});
-  const auto reference_session = reference.empty() ? nullptr : open_artifact(reference, {.threads = 1});
+  const ModelFile file = file_of(load_model(options.artifact));
+  const ModelFile reference_file = reference.empty() ? ModelFile{} : file_of(load_model(reference));
+  const auto device = open_device(options.device, progress);
+  const auto session = load(*device, file, progress);
+  const auto reference_session = reference.empty() ? nullptr : load(*device, reference_file, progress);
   Signature signature = session->signature();
   // Other tools drop the metadata that the float model has.
   if (reference_session) signature.metadata.merge(Metadata(reference_session->signature().metadata));
@@ -127,10 +71,12 @@ Json eval(const RunOptions& options, const DataOptions& data_options, const Path
 
 Json invoke(const RunOptions& options, const DataOptions& data_options, const Path& output,
             Progress& progress) {
-  require_device(options.device);
   progress.begin("Loading");
-  std::vector<Path> inputs = artifact_files(options.artifact);
-  const auto session = open_artifact(options.artifact, {.threads = 1});
+  const ModelFile file = file_of(load_model(options.artifact));
+  std::vector<Path> inputs = file.weight_files;
+  inputs.push_back(file.path);
+  const auto device = open_device(options.device, progress);
+  const auto session = load(*device, file, progress);
   DataOptions unlabelled = data_options;
   unlabelled.labels = false;
   const auto data = open_dataset(unlabelled, session->signature());

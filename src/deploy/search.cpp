@@ -159,7 +159,7 @@ class Search {
     std::ranges::transform(candidates, builds.begin(),
                            [](const Build* candidate) { return &candidate->model; });
     const auto latencies =
-        time_builds(bench_, builds, {.seconds = seconds, .min_runs = seconds < 1 ? 5U : 15U}, progress_);
+        time_builds(bench_, builds, {.seconds = seconds, .min_runs = seconds < 1 ? 5U : 15U});
     for (size_t index = 0; index < candidates.size(); ++index) {
       candidates[index]->latency = latencies[index];
       candidates[index]->speedup = latencies[0].median_ms / latencies[index].median_ms;

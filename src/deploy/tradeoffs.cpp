@@ -14,15 +14,12 @@ namespace {
 // The profiler adds time to every kernel, and the machine's speed drifts. So a profile only shares out the
 // time that the build takes in turn with the others.
 std::vector<std::vector<double>> unit_times(const Bench& bench, const Units& units,
-                                            const std::vector<const Model*>& builds, Progress& progress) {
-  const Runtime& runtime = bench.job.runtime();
-  const std::vector<Latency> latencies =
-      time_builds(bench, builds, {.seconds = 0.5, .min_runs = 5}, progress);
+                                            const std::vector<const Model*>& builds) {
+  const std::vector<Latency> latencies = time_builds(bench, builds, {.seconds = 0.5, .min_runs = 5});
   std::vector<std::vector<double>> times;
   for (const Model* build : builds) {
     const double measured = latencies[times.size()].median_ms;
-    auto& own = times.emplace_back(
-        units.times(profile_layers(runtime, to_image(*build), bench.feed, bench.threads, 1, progress)));
+    auto& own = times.emplace_back(units.times(profile_build(bench, *build)));
     const double profiled = std::reduce(own.begin(), own.end());
     for (double& time : own) time *= profiled > 0 ? measured / profiled : 0;
   }
@@ -71,6 +68,7 @@ void measure_sensitivities(const Bench& bench, const Units& units, const Recipe&
   if (bench.cache) {
     Hasher key;
     key.add(Fingerprints(bench.quantizer.build(recipe)).of_model()).add(bench.referee.fingerprint());
+    key.add(bench.job.runtime().provider());
     for (const Tradeoffs::Unit& unit : tradeoffs.units) key.add(int64_t{unit.free});
     known = cache.emplace(*bench.cache, "sensitivities", 1, key.digest()).read();
   }
@@ -101,14 +99,19 @@ void measure_sensitivities(const Bench& bench, const Units& units, const Recipe&
 }  // namespace
 
 std::vector<Latency> time_builds(const Bench& bench, const std::vector<const Model*>& builds,
-                                 const TimingOptions& options, Progress& progress) {
+                                 const TimingOptions& options) {
   std::vector<std::unique_ptr<Session>> owners;
   std::vector<Session*> sessions;
   for (const Model* build : builds) {
     owners.push_back(bench.job.runtime().load(to_image(*build), {.threads = bench.threads}));
     sessions.push_back(owners.back().get());
   }
-  return time_sessions(sessions, bench.feed, options, progress);
+  return bench.job.device().time(sessions, bench.feed, options);
+}
+
+std::vector<Layer> profile_build(const Bench& bench, const Model& build) {
+  return profile_layers(bench.job.device(), bench.job.runtime(), to_image(build), bench.feed, bench.threads,
+                        1);
 }
 
 Requests requests_for(const Job& job, const Units& units, const Choice& choice) {
@@ -132,7 +135,7 @@ Tradeoffs measure_tradeoffs(const Bench& bench, const Units& units, const Recipe
   }
   const Model in_int8 = bench.quantizer.build(recipe);
   const Model mixed = bench.quantizer.build(recipe, requests_for(bench.job, units, alternating));
-  const auto times = unit_times(bench, units, {&bench.job.model(), &in_int8, &mixed}, progress);
+  const auto times = unit_times(bench, units, {&bench.job.model(), &in_int8, &mixed});
   for (size_t unit = 0; unit < units.size(); ++unit) {
     tradeoffs.units[unit].float_ms = times[0][unit];
     tradeoffs.units[unit].int8_ms = times[1][unit];

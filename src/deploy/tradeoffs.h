@@ -21,7 +21,8 @@ struct Bench {
 
 /// In turn with each other.
 std::vector<Latency> time_builds(const Bench& bench, const std::vector<const Model*>& builds,
-                                 const TimingOptions& options, Progress& progress);
+                                 const TimingOptions& options);
+std::vector<Layer> profile_build(const Bench& bench, const Model& build);
 
 /// The job's own requests, with float for the units that `choice` takes out of INT8.
 Requests requests_for(const Job& job, const Units& units, const Choice& choice);

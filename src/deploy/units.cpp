@@ -2,11 +2,8 @@
 
 namespace planish {
 
-Units::Units(const Placement& placement) : placement_(placement) {
-  const Graph& graph = placement.model().graph();
-  for (const Value& value : graph.values) values_by_name_[value.name] = &value;
-  for (const Node& node : graph.nodes) {
-    nodes_by_name_[node.name] = &node;
+Units::Units(const Placement& placement) : placement_(placement), names_(placement.model()) {
+  for (const Node& node : placement.model().graph().nodes) {
     size_t owner = 0;
     if (const Kernel* kernel = placement.kernel_of(&node);
         kernel && kernel->role == Role::weighted && kernel->node == &node) {
@@ -19,23 +16,16 @@ Units::Units(const Placement& placement) : placement_(placement) {
   }
 }
 
-// Runtimes name what they fuse after a node or a tensor, with something added.
 std::optional<size_t> Units::unit_of(const Layer& layer) const {
-  for (std::string_view name = layer.name; !name.empty(); name.remove_suffix(1)) {
-    if (name.size() < layer.name.size() && std::isalnum(static_cast<unsigned char>(layer.name[name.size()])))
-      continue;
-    if (const auto node = nodes_by_name_.find(name); node != nodes_by_name_.end())
-      return owners_.at(node->second);
-    const auto value = values_by_name_.find(name);
-    if (value == values_by_name_.end()) continue;
-    // Making integers of a float tensor is a cost of the layer that reads them.
-    const bool converts = layer.op == "QuantizeLinear" || layer.name.ends_with("/divide");
-    for (const Use& use : value->second->uses) {
-      if (converts && placement_.reads_integers(use)) return owners_.at(use.node);
-    }
-    return value->second->producer ? owners_.at(value->second->producer) : 0;
+  const auto [node, value] = names_.namesake(layer);
+  if (node) return owners_.at(node);
+  if (!value) return std::nullopt;
+  // Making integers of a float tensor is a cost of the layer that reads them.
+  const bool converts = layer.op == "QuantizeLinear" || layer.name.ends_with("/divide");
+  for (const Use& use : value->uses) {
+    if (converts && placement_.reads_integers(use)) return owners_.at(use.node);
   }
-  return std::nullopt;
+  return value->producer ? owners_.at(value->producer) : 0;
 }
 
 std::vector<double> Units::times(const std::vector<Layer>& profile) const {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "deploy/layer_names.h"
 #include "quant/placement.h"
-#include "runtime/runtime.h"
 
 namespace planish {
 
@@ -32,8 +32,7 @@ class Units {
   const Placement& placement_;
   std::vector<const Kernel*> layers_;
   std::unordered_map<const Node*, size_t> owners_;
-  std::unordered_map<std::string_view, const Node*> nodes_by_name_;
-  std::unordered_map<std::string_view, const Value*> values_by_name_;
+  LayerNames names_;
 };
 
 }  // namespace planish

@@ -1,8 +1,6 @@
 #include "deploy/verdict.h"
 
-#include "deploy/profiling.h"
 #include "deploy/summaries.h"
-#include "graph/io.h"
 
 namespace planish {
 namespace {
@@ -67,7 +65,7 @@ Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee
     Delivery delivery{&build, Placement(job.model(), job.placement().kernels(), requests)};
     progress.begin("Judging on held-out samples", held_out.data().size());
     delivery.held_out = held_out.assess(build.model, progress);
-    delivery.profile = profile_layers(runtime, to_image(build.model), bench.feed, bench.threads, 1, progress);
+    delivery.profile = profile_build(bench, build.model);
     if (build.quantized)
       delivery.checks = check_layers(runtime, delivery.placement, build.model, delivery.profile,
                                      held_out.data().feed(0), progress);

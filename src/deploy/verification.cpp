@@ -10,17 +10,6 @@
 namespace planish {
 namespace {
 
-double steps_between(const Tensor& simulated, const Tensor& found) {
-  const std::vector<double> wanted = simulated.to_doubles();
-  const std::vector<double> got = found.to_doubles();
-  double difference = 0;
-  for (size_t index = 0; index < wanted.size(); ++index)
-    difference = std::max(difference, std::abs(wanted[index] - got.at(index)));
-  if (!is_float(simulated.dtype()) || difference == 0) return difference;
-  const auto [low, high] = std::ranges::minmax(wanted);
-  return 255 * difference / std::max(std::max(high, 0.0) - std::min(low, 0.0), 1e-30);
-}
-
 double steps_from_simulation(const Runtime& runtime, const Model& build, const Node& node, Replay& replay) {
   const Value& codes = *node.inputs[0]->producer->inputs[0];
   const Value* result = node.output();
@@ -28,11 +17,24 @@ double steps_from_simulation(const Runtime& runtime, const Model& build, const N
     result = result->uses[0].node->output();
   const Feed input = replay.compute(build, codes);
   const Artifact alone = to_image(extract(build, {&codes}, {result}));
-  return steps_between(runtime.load(alone, {.threads = 1, .optimize = false})->run(input)[0],
+  return steps_between(onnxruntime().load(alone, {.threads = 1, .optimize = false})->run(input)[0],
                        runtime.load(alone, {.threads = 1})->run(input)[0]);
 }
 
 }  // namespace
+
+double steps_between(const Tensor& simulated, const Tensor& found) {
+  const std::vector<double> wanted = simulated.to_doubles();
+  const std::vector<double> got = found.to_doubles();
+  double difference = 0;
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    if (std::isnan(got.at(index)) && !std::isnan(wanted[index])) return INFINITY;
+    difference = std::max(difference, std::abs(wanted[index] - got[index]));
+  }
+  if (!is_float(simulated.dtype()) || difference == 0) return difference;
+  const auto [low, high] = std::ranges::minmax(wanted);
+  return 255 * difference / std::max(std::max(high, 0.0) - std::min(low, 0.0), 1e-30);
+}
 
 std::map<std::string, LayerCheck> check_layers(const Runtime& runtime, const Placement& placement,
                                                const Model& build, const std::vector<Layer>& profile,
@@ -48,7 +50,7 @@ std::map<std::string, LayerCheck> check_layers(const Runtime& runtime, const Pla
     checks[kernel->id()].ran_in_integers = in_integers.contains(kernel->id());
 
   progress.begin("Verifying layers", checks.size());
-  Replay replay(runtime, build.signature().inputs, {feed});
+  Replay replay(exact_onnxruntime(), build.signature().inputs, {feed});
   for (const Node& node : build.graph().nodes) {
     const auto check = checks.find(node.name);
     if (check == checks.end()) continue;

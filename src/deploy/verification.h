@@ -18,6 +18,9 @@ struct LayerCheck {
   bool is_wrong() const { return steps_from_simulation > 1.5; }
 };
 
+/// The largest difference, in the units of LayerCheck.
+double steps_between(const Tensor& simulated, const Tensor& found);
+
 /// By kernel id. `build` has the placement's INT8 layers in Q/DQ form, and `profile` is the runtime's of it.
 std::map<std::string, LayerCheck> check_layers(const Runtime& runtime, const Placement& placement,
                                                const Model& build, const std::vector<Layer>& profile,

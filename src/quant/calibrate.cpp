@@ -43,7 +43,10 @@ Calibration calibrate(const Runtime& runtime, const Model& model, const Values& 
   std::optional<StatisticsCache> cache;
   std::optional<Fingerprints> fingerprints;
   if (cache_folder) {
-    cache.emplace(*cache_folder, data.fingerprint());
+    // An accelerator may compute in less than float32.
+    const std::string provider = runtime.provider();
+    cache.emplace(*cache_folder, provider.empty() ? data.fingerprint()
+                                                  : Hasher().add(data.fingerprint()).add(provider).digest());
     fingerprints.emplace(model);
   }
 

@@ -95,8 +95,9 @@ class Maker {
       if (kernel.role == Role::weighted) requests.try_emplace(kernel.id(), kernel.precision, kernel.reason);
     }
     Placement placement(*model, shop_.find_kernels(*model), requests);
-    const Calibration calibration = calibrate(shop_.runtime, *model, placement.tensors_to_calibrate(),
-                                              shop_.data, shop_.cache, progress_);
+    const Calibration calibration =
+        calibrate(shop_.calibrator ? *shop_.calibrator : shop_.runtime, *model,
+                  placement.tensors_to_calibrate(), shop_.data, shop_.cache, progress_);
     progress_.begin("Quantizing");
     Parameters parameters =
         choose_parameters(placement, calibration.statistics, shop_.scheme, shop_.arithmetic, limits);
@@ -124,7 +125,7 @@ class Maker {
         offered.insert(method);
     }
     if (!wanted_.automatic) return calibrated(scalings, offered);
-    for (const Method method : offered) {
+    const auto attempt = [&](Method method) {
       if (!loss_) loss_ = loss_of(best->placement, best->parameters);
       std::set<Method> methods = best->recovery.methods;
       methods.insert(method);
@@ -133,7 +134,11 @@ class Maker {
         loss_ = loss;
         best = std::move(candidate);
       }
-    }
+    };
+    std::ranges::for_each(offered, attempt);
+    // The error that smoothing has removed may have hidden what equalizing does.
+    if (offered.contains(Method::equalize) && best->recovery.methods == std::set{Method::smooth})
+      attempt(Method::equalize);
     return std::move(*best);
   }
 

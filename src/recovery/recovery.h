@@ -56,6 +56,8 @@ struct Workshop {
   std::function<double(const Model&, const std::vector<size_t>&)> loss;
   /// Nodes whose inputs and results are not equalized or smoothed.
   std::set<std::string> unscaled;
+  /// Gathers the statistics, in the place of `runtime`.
+  const Runtime* calibrator = nullptr;
 };
 
 /// Calibrates the model in the precisions that `requests` lead to, and wins back what accuracy it can.

@@ -1,11 +1,9 @@
 #include "runtime/processor.h"
 
 #include <fmt/ranges.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 
 #include "base/error.h"
 
@@ -43,17 +41,6 @@ Processor this_processor() {
 #else
   return Processor::any;
 #endif
-}
-
-std::string processor_name() {
-  std::ifstream description("/proc/cpuinfo");
-  for (std::string line; std::getline(description, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  utsname system{};
-  ::uname(&system);
-  return system.machine;
 }
 
 }  // namespace planish

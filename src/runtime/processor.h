@@ -22,7 +22,4 @@ Processor parse_processor(std::string_view name);
 /// The family that this program runs on; `any` for one that is neither x86 nor Arm.
 Processor this_processor();
 
-/// The maker's name for this processor, or else its architecture.
-std::string processor_name();
-
 }  // namespace planish

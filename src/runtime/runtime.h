@@ -22,8 +22,16 @@ struct ModelImage {
   std::string label;
 };
 
-/// A file that a runtime loads, or its contents.
-using Artifact = std::variant<Path, ModelImage>;
+/// A file that a runtime loads.
+struct ModelFile {
+  Path path;
+  /// The files in or below its folder that it refers to, which a runtime on another machine needs too.
+  std::vector<Path> weight_files;
+  /// What messages call the model, if not by its path.
+  std::string label;
+};
+
+using Artifact = std::variant<ModelFile, ModelImage>;
 
 /// A model may hold nodes `planish.runtime.Observe<slot = N>(float tensor) => (float scalar)`. Each hands
 /// its input to the session's observer while that is still in the processor's cache, provided that they stand
@@ -53,6 +61,14 @@ struct Layer {
   bool integer = false;
   /// Time in one run of the model. That of an If or a Loop leaves out the kernels of its body.
   double mean_ms = 0;
+  /// False where an accelerator ran it.
+  bool on_cpu = true;
+};
+
+struct Loading {
+  double ms = 0;
+  /// The runtime was to use an accelerator, and gave nodes to the CPU.
+  bool falls_back = false;
 };
 
 /// A loaded artifact. Several threads may call run() at once.
@@ -69,22 +85,47 @@ class Session {
   /// Kernels in the order they ran, each averaged over the middle half of its times after `warmup_runs`.
   /// Needs SessionOptions::profile, and ends the recording.
   virtual std::vector<Layer> layer_times(size_t warmup_runs) = 0;
+
+  Loading loading;
 };
 
-/// A vendor's inference library on this machine.
+/// A vendor's inference library.
 class Runtime {
  public:
   virtual ~Runtime() = default;
 
   virtual std::string_view name() const = 0;
   virtual std::string version() const = 0;
+  /// What it runs models on; empty for the CPU.
+  virtual std::string provider() const = 0;
   virtual std::unique_ptr<Session> load(const Artifact& artifact,
                                         const SessionOptions& options = {}) const = 0;
 };
 
-/// Loads the library on first use: $PLANISH_ONNXRUNTIME, or else the Python package's, or else the system's.
-/// If it is not installed, the Error names the package to install.
+using KeyValues = std::map<std::string, std::string>;
+
+struct RuntimeSettings {
+  /// The shared library, or the folder of its Python package. A process loads just one.
+  std::string library;
+  /// ONNX Runtime's execution provider, and the library of one that is a plugin.
+  std::string provider;
+  std::string provider_library;
+  KeyValues provider_options;
+  KeyValues session_options;
+};
+
+/// On this machine. If it is not installed, the Error names the package to install.
+std::unique_ptr<Runtime> open_runtime(std::string_view name, const RuntimeSettings& settings);
+
+/// On the CPU, with default settings.
 const Runtime& onnxruntime();
+
+/// The same, but its integer kernels are exact even on processors where the quick ones saturate.
+const Runtime& exact_onnxruntime();
+
+/// The library that a process loads by default: $PLANISH_ONNXRUNTIME, or else a Python package's, or else
+/// the system's.
+std::string onnxruntime_library();
 
 /// Says where Python's `onnxruntime` package is (the folder that holds `capi`), for one that is not under
 /// installation_prefix(). Has no effect once the library is loaded.

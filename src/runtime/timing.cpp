@@ -24,21 +24,38 @@ double time_run(Session& session, const Feed& feed, const Progress& progress) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-Latency summarize(Record record) {
+Latency summarize(Record record, const Conditions& conditions) {
   std::vector<double>& times = record.times_ms;
   std::ranges::sort(times);
   const size_t runs = times.size();
   const double mean = record.total_ms / static_cast<double>(runs);
+  const double median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+  const auto percentile = [&](size_t percent) { return times[(runs * percent + 99) / 100 - 1]; };
   return {
       .mean_ms = mean,
-      .median_ms = (times[(runs - 1) / 2] + times[runs / 2]) / 2,
-      .p99_ms = times[(runs * 99 + 99) / 100 - 1],
+      .median_ms = median,
+      .p90_ms = percentile(90),
+      .p99_ms = percentile(99),
       .throughput_qps = 1000 / mean,
       .runs = runs,
+      .spread = (percentile(75) - percentile(25)) / median,
+      .conditions = conditions,
   };
 }
 
 }  // namespace
+
+std::vector<std::string> doubts(const Latency& latency) {
+  constexpr double widest_quiet_spread = 0.1;
+  std::vector<std::string> found;
+  if (latency.spread > widest_quiet_spread) {
+    found.push_back(
+        fmt::format("the timing is noisy: the middle half of the runs spans {:.0f}% of the median",
+                    100 * latency.spread));
+  }
+  if (latency.conditions.throttled) found.emplace_back("the processors were throttled during the timing");
+  return found;
+}
 
 std::vector<Latency> time_sessions(std::span<Session* const> sessions, const Feed& feed,
                                    const TimingOptions& options, Progress& progress) {
@@ -56,6 +73,7 @@ std::vector<Latency> time_sessions(std::span<Session* const> sessions, const Fee
     progress.advance();
   }
 
+  const ConditionWatch watch;
   std::vector<Record> records(sessions.size());
   for (size_t round = 1; round <= rounds; ++round) {
     const double due_ms = total_ms * static_cast<double>(round) / static_cast<double>(rounds);
@@ -63,7 +81,8 @@ std::vector<Latency> time_sessions(std::span<Session* const> sessions, const Fee
     for (size_t index = 0; index < sessions.size(); ++index) {
       Record& record = records[index];
       bool displaced = sessions.size() > 1;
-      while (record.total_ms < due_ms || record.times_ms.size() < due_runs) {
+      while ((record.total_ms < due_ms && record.times_ms.size() < options.max_runs) ||
+             record.times_ms.size() < due_runs) {
         const double time_ms = time_run(*sessions[index], feed, progress);
         // A block's first run refills the caches. Beside a run as long as a block, that is nothing.
         if (std::exchange(displaced, false) && time_ms < block_ms) continue;
@@ -74,9 +93,10 @@ std::vector<Latency> time_sessions(std::span<Session* const> sessions, const Fee
     }
   }
 
+  const Conditions conditions = watch.conditions();
   std::vector<Latency> latencies;
   latencies.reserve(records.size());
-  for (Record& record : records) latencies.push_back(summarize(std::move(record)));
+  for (Record& record : records) latencies.push_back(summarize(std::move(record), conditions));
   return latencies;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "runtime/machine.h"
 #include "runtime/runtime.h"
 
 namespace planish {
@@ -11,17 +12,26 @@ namespace planish {
 struct Latency {
   double mean_ms = 0;
   double median_ms = 0;
+  double p90_ms = 0;
   double p99_ms = 0;
   /// Runs a second, one after another.
   double throughput_qps = 0;
   size_t runs = 0;
+  /// The range of the middle half of the runs, as a share of the median.
+  double spread = 0;
+  Conditions conditions;
 };
+
+/// Why the figures may not hold: noise, or throttling.
+std::vector<std::string> doubts(const Latency& latency);
 
 struct TimingOptions {
   /// Each session is measured for at least this long, and at least `min_runs` times.
   double seconds = 1.0;
   size_t min_runs = 15;
   size_t warmup_runs = 3;
+  /// Ends the measurement early.
+  size_t max_runs = SIZE_MAX;
 };
 
 /// The latency of each session on `feed`. They take turns in short blocks, so that drift in the machine

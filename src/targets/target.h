@@ -14,8 +14,8 @@ struct Target {
   std::vector<KernelRule> kernels;
   /// Everything in a normalized model that the target cannot run, or would run wrongly or slowly.
   std::function<std::vector<Finding>(const Model&)> check;
-  /// Empty if Planish only writes files for the target.
-  std::function<const Runtime&()> runtime;
+  /// Its name for open_runtime; empty if Planish only writes files for the target.
+  std::string runtime;
 };
 
 inline constexpr std::string_view default_target = "onnxruntime";

@@ -133,8 +133,8 @@ Scales TrainableQuantization::choose_scales(const StatisticsTable& statistics) c
 TrainableQuantization::Recovered TrainableQuantization::recover(const Dataset& data, Progress& progress) {
   Recovered recovered;
   {
-    Referee referee(onnxruntime(), frozen_, data, {});
-    Workshop workshop{.runtime = onnxruntime(),
+    Referee referee(exact_onnxruntime(), frozen_, data, {});
+    Workshop workshop{.runtime = exact_onnxruntime(),
                       .model = frozen_,
                       .find_kernels = [&](const Model& model) { return kernels_of(model); },
                       .data = data,

@@ -8,7 +8,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class ModelFile : public testing::Test {
+class SavedModel : public testing::Test {
  protected:
   TemporaryFolder folder_;
   Path path_ = folder_.path() / "model.onnx";
@@ -17,7 +17,7 @@ class ModelFile : public testing::Test {
       "h = MatMul(x, A) y = MatMul(h, B) }");
 };
 
-TEST_F(ModelFile, ExternalWeightsLoadInPlanishAndInTheRuntime) {
+TEST_F(SavedModel, ExternalWeightsLoadInPlanishAndInTheRuntime) {
   const auto files = save_model(model_, path_, {.embedded_limit = 0});
   ASSERT_EQ(files.size(), 2);
   EXPECT_LT(fs::file_size(path_), 1000);
@@ -25,10 +25,10 @@ TEST_F(ModelFile, ExternalWeightsLoadInPlanishAndInTheRuntime) {
   EXPECT_EQ(loaded.files, files);
   const Feed feed = random_feed(model_.signature().inputs, {}, 1, 1);
   EXPECT_EQ(run(loaded, feed), run(model_, feed));
-  EXPECT_EQ(onnxruntime().load(path_, {.threads = 1})->run(feed), run(model_, feed));
+  EXPECT_EQ(onnxruntime().load(ModelFile{path_}, {.threads = 1})->run(feed), run(model_, feed));
 }
 
-TEST_F(ModelFile, MissingOrShortWeightsAreNamed) {
+TEST_F(SavedModel, MissingOrShortWeightsAreNamed) {
   const Path weights = save_model(model_, path_, {.embedded_limit = 0})[1];
   fs::resize_file(weights, 9000);
   EXPECT_THAT([&] { load_model(path_); }, fails_with("tensor 'B'", weights.string(), "cut short"));
@@ -36,7 +36,7 @@ TEST_F(ModelFile, MissingOrShortWeightsAreNamed) {
   EXPECT_THAT([&] { load_model(path_); }, fails_with(weights.string(), "is missing"));
 }
 
-TEST_F(ModelFile, WeightsMayNotComeFromAnotherFolder) {
+TEST_F(SavedModel, WeightsMayNotComeFromAnotherFolder) {
   const TemporaryFolder elsewhere;
   const Path weights = save_model(model_, path_, {.embedded_limit = 0})[1];
   fs::copy(weights, elsewhere.path() / "blob");
@@ -51,7 +51,7 @@ TEST_F(ModelFile, WeightsMayNotComeFromAnotherFolder) {
   EXPECT_NO_THROW(load_model(path_));
 }
 
-TEST_F(ModelFile, EveryTruncationIsRefused) {
+TEST_F(SavedModel, EveryTruncationIsRefused) {
   Model small = model_from("g (float[2] x, float[2] W) => (float[2] y) { y = Mul(x, W) }");
   small.opsets.erase("local");
   save_model(small, path_);

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("command_support", "torch_support")
+pytest.register_assert_rewrite("command_support", "device_support", "torch_support")
 
 
 @pytest.fixture
@@ -11,3 +11,9 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setenv("PLANISH_HOME", str(tmp_path / "home"))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def private_lock(tmp_path, monkeypatch):
+    """Tests neither wait for this machine's other users nor hold them up."""
+    monkeypatch.setenv("PLANISH_LOCK", str(tmp_path / "device.lock"))

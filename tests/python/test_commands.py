@@ -238,7 +238,7 @@ def test_profile(method):
     assert result["throughput_qps"] == pytest.approx(1000 / result["latency_ms"]["mean"], rel=0.2)
     convolutions = [layer for layer in result["layers"] if layer["op"] == "QLinearConv" and layer["integer"]]
     assert len(convolutions) == (3 if method == "layerwise" else 0)
-    assert ("load_ms" in result) == (method == "wall")
+    assert any("stands in" in warning for warning in result["warnings"]) == (method == "model")
     assert "Latency: mean" in planish(*arguments).stdout
 
 

@@ -172,7 +172,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text():
 def test_after_ctrl_c_the_same_command_goes_on_from_the_cache(x):
     line = [PLANISH, "deploy", "model.onnx", "--calib", "x.npy", "-o", "out", "--threads", "1"]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
-        before = list(itertools.takewhile(lambda stage: "Timing layers" not in stage, process.stderr))
+        before = list(itertools.takewhile(lambda stage: "Measuring sensitivity" not in stage, process.stderr))
         process.send_signal(signal.SIGINT)
         process.communicate()
     assert process.returncode == 130
@@ -181,7 +181,7 @@ def test_after_ctrl_c_the_same_command_goes_on_from_the_cache(x):
     cached = {path: path.stat().st_ino for path in Path(os.environ["PLANISH_HOME"]).rglob("fits*")}
     assert cached
     resumed = planish(*line[1:]).stderr
-    assert "Calibrating" not in resumed.partition("Timing layers")[0]
+    assert "Calibrating" not in resumed.partition("Measuring sensitivity")[0]
     assert {path: path.stat().st_ino for path in cached} == cached
     assert json.loads(Path("out/report.json").read_text())["verdict"]["quantized"]
 

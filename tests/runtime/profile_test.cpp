@@ -22,10 +22,11 @@ TEST(LayerTimes, TellsIntegerKernelsFromConversions) {
     })",
                             {.optimize = false, .profile = true});
   session->run({filled({1, 1, 4, 4}, 1)});
-  EXPECT_THAT(session->layer_times(0),
-              ElementsAre(FieldsAre(_, "QuantizeLinear", false, _), FieldsAre(_, "QLinearConv", true, _),
-                          FieldsAre(_, "MaxPool", true, _), FieldsAre(_, "DequantizeLinear", false, _),
-                          FieldsAre(_, "Transpose", false, _)));
+  EXPECT_THAT(
+      session->layer_times(0),
+      ElementsAre(FieldsAre(_, "QuantizeLinear", false, _, true), FieldsAre(_, "QLinearConv", true, _, true),
+                  FieldsAre(_, "MaxPool", true, _, true), FieldsAre(_, "DequantizeLinear", false, _, true),
+                  FieldsAre(_, "Transpose", false, _, true)));
 }
 
 TEST(LayerTimes, KeepsOddNames) {
@@ -34,7 +35,7 @@ TEST(LayerTimes, KeepsOddNames) {
   model.mutable_graph()->mutable_node(0)->set_name(name);
   const auto session = load(model, {.profile = true});
   session->run({filled({1}, 1)});
-  EXPECT_THAT(session->layer_times(0), ElementsAre(FieldsAre(name, "Neg", false, _)));
+  EXPECT_THAT(session->layer_times(0), ElementsAre(FieldsAre(name, "Neg", false, _, true)));
 }
 
 TEST(LayerTimes, LeavesOutWarmUpAndCountsABodyOnce) {
@@ -51,10 +52,10 @@ TEST(LayerTimes, LeavesOutWarmUpAndCountsABodyOnce) {
     session->run({filled({1}, 1), Tensor::scalar(true)});
     pause = std::chrono::milliseconds(40);
   }
-  EXPECT_THAT(
-      session->layer_times(1),
-      ElementsAre(FieldsAre("slow", "Observe", false, testing::AllOf(testing::Ge(40), testing::Lt(120))),
-                  FieldsAre("choice", "If", false, testing::Lt(40))));
+  EXPECT_THAT(session->layer_times(1),
+              ElementsAre(FieldsAre("slow", "Observe", false,
+                                    testing::AllOf(testing::Ge(40), testing::Lt(120)), true),
+                          FieldsAre("choice", "If", false, testing::Lt(40), true)));
 }
 
 TEST(LayerTimes, ShowsThatObserversInReverseOrderFollowTheirInputs) {

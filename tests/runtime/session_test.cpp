@@ -17,7 +17,7 @@ const std::string negate = "g (float[N,2] x) => (float[N,2] y) { y = Neg(x) }";
 TEST(Session, RunsAFile) {
   const TemporaryFolder folder;
   write_file(folder.path() / "m.onnx", parse_model(negate).SerializeAsString());
-  const auto session = onnxruntime().load(folder.path() / "m.onnx");
+  const auto session = onnxruntime().load(ModelFile{folder.path() / "m.onnx"});
   EXPECT_THAT(session->run({filled({3, 2}, 2)}), ElementsAre(filled({3, 2}, -2)));
   EXPECT_THAT(session->run({filled({0, 2}, 2)}), ElementsAre(filled({0, 2}, 0)));
 }
@@ -124,9 +124,9 @@ TEST(Session, FailsInOnePlainLineAndPrintsNothing) {
   const auto reshape = load("g (float[N] x) => (float[2] y) <int64[1] s = {2}> { [r] y = Reshape(x, s) }");
 
   testing::internal::CaptureStderr();
-  EXPECT_THAT([&] { onnxruntime().load(folder.path() / "none.onnx"); },
+  EXPECT_THAT([&] { onnxruntime().load(ModelFile{folder.path() / "none.onnx"}); },
               fails_with("none.onnx", "No such file"));
-  EXPECT_THAT([&] { onnxruntime().load(cut); },
+  EXPECT_THAT([&] { onnxruntime().load(ModelFile{cut}); },
               ThrowsMessage<Error>(
                   StrEq("ONNX Runtime cannot load '" + cut.string() + "': Protobuf parsing failed")));
   EXPECT_THAT([&] { load(future); }, fails_with("load 'm.onnx': Unsupported model IR version: 99"));
@@ -146,7 +146,7 @@ TEST(LibraryDeathTest, NamesThePackageToInstall) {
       std::_Exit(1);
     }
   };
-  EXPECT_DEATH(load_from("absent.so"), "absent.so.*Install the Python package onnxruntime");
+  EXPECT_DEATH(load_from("absent.so"), "absent.so.*pip install onnxruntime");
   EXPECT_DEATH(load_from("libm.so.6"), "'libm.so.6' is not ONNX Runtime");
 }
 

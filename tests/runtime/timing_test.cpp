@@ -63,7 +63,7 @@ TEST(Processor, ParsesItsOwnNames) {
     EXPECT_EQ(parse_processor(to_string(processor)), processor);
   }
   EXPECT_THAT([] { parse_processor("z80"); }, fails_with("'z80'", "any, x86-avx2, x86-vnni, arm"));
-  EXPECT_NE(processor_name(), "");
+  EXPECT_NE(this_machine().processor, "");
 }
 
 TEST(Processor, PredictsWhetherTheRuntimeSaturates) {

@@ -56,7 +56,7 @@ function showSummary() {
   const { device, evaluation, verdict, delivered } = report;
   document.title = `Planish: ${report.model}`;
   byId("model").textContent = report.model;
-  byId("context").textContent = `${device.runtime} on ${device.processor}, ${device.threads} threads`;
+  byId("context").textContent = `${device.runtime} (${device.provider}) on ${device.name}: ${device.processor}, ${device.threads} threads`;
   byId("verdict").textContent = verdict.text;
   byId("verdict").classList.toggle("quantized", verdict.quantized && !verdict.contradicted);
 

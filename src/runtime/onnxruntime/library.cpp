@@ -20,8 +20,8 @@ namespace planish {
 namespace {
 
 constexpr std::string_view remedy =
-    "Install the Python package onnxruntime (1.19 or later), or set PLANISH_ONNXRUNTIME to its "
-    "libonnxruntime.so";
+    "Run `pip install onnxruntime` (1.19 or later), or name a libonnxruntime.so by PLANISH_ONNXRUNTIME "
+    "or a device's --library";
 
 std::mutex package_mutex;
 Path named_package;
@@ -36,24 +36,28 @@ std::vector<Path> entries_starting_with(const Path& folder, std::string_view sta
   return found;
 }
 
-std::string find_library() {
-  if (const char* chosen = std::getenv("PLANISH_ONNXRUNTIME"); chosen && *chosen) return chosen;
-  std::vector<Path> packages;
-  if (const std::scoped_lock lock(package_mutex); !named_package.empty()) packages.push_back(named_package);
-  for (const Path& python : entries_starting_with(installation_prefix() / "lib", "python3.")) {
-    packages.push_back(python / "site-packages" / "onnxruntime");
+std::string library_in(const Path& package) {
+  const auto files = entries_starting_with(package / "capi", "libonnxruntime.so.");
+  return files.empty() ? "" : files.front();
+}
+
+// Where pip installs: beside Planish, into an active environment, for the user, and for the system.
+std::vector<Path> python_prefixes() {
+  std::vector<Path> prefixes{installation_prefix()};
+  for (const auto& [variable, below] :
+       {std::pair{"VIRTUAL_ENV", ""}, {"CONDA_PREFIX", ""}, {"HOME", ".local"}}) {
+    if (const char* folder = std::getenv(variable); folder && *folder)
+      prefixes.push_back(Path(folder) / below);
   }
-  for (const Path& package : packages) {
-    const auto files = entries_starting_with(package / "capi", "libonnxruntime.so.");
-    if (!files.empty()) return files.front();
-  }
-  return "libonnxruntime.so.1";
+  prefixes.insert(prefixes.end(), {"/usr/local", "/usr"});
+  return prefixes;
 }
 
 void discard_log(void*, OrtLoggingLevel, const char*, const char*, const char*, const char*) {}
 
-ort::Library open_library() {
-  const std::string file = find_library();
+ort::Library open_library(const std::string& wanted) {
+  const std::string packaged = wanted.empty() ? onnxruntime_library() : library_in(wanted);
+  const std::string file = packaged.empty() ? wanted : packaged;
   // RTLD_LOCAL keeps it apart from the second copy of the runtime inside Python's module.
   void* handle = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (handle == nullptr) fail("cannot load ONNX Runtime ({}). {}", ::dlerror(), remedy);
@@ -82,14 +86,31 @@ ort::Library open_library() {
 
 }  // namespace
 
+std::string onnxruntime_library() {
+  if (const char* chosen = std::getenv("PLANISH_ONNXRUNTIME"); chosen && *chosen) return chosen;
+  std::vector<Path> packages;
+  if (const std::scoped_lock lock(package_mutex); !named_package.empty()) packages.push_back(named_package);
+  for (const Path& prefix : python_prefixes()) {
+    for (const Path& python : entries_starting_with(prefix / "lib", "python3")) {
+      for (const char* site : {"site-packages", "dist-packages"})
+        packages.push_back(python / site / "onnxruntime");
+    }
+  }
+  for (const Path& package : packages) {
+    if (std::string file = library_in(package); !file.empty()) return file;
+  }
+  const Path beside = installation_prefix() / "lib/libonnxruntime.so.1";
+  return std::filesystem::exists(beside) ? beside : beside.filename();
+}
+
 void set_onnxruntime_package(const Path& folder) {
   const std::scoped_lock lock(package_mutex);
   named_package = folder;
 }
 
-const ort::Library& ort::library() {
+const ort::Library& ort::library(const std::string& wanted) {
   // Never destroyed, because Python may drop a session after static destructors have run.
-  static const Library* const loaded = new Library(open_library());
+  static const Library* const loaded = new Library(open_library(wanted));
   return *loaded;
 }
 

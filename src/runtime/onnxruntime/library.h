@@ -21,7 +21,8 @@ struct Library {
   uint32_t release = 0;
 };
 
-const Library& library();
+/// The first call loads `wanted`, or else onnxruntime_library().
+const Library& library(const std::string& wanted = "");
 
 inline const OrtApi& api() { return *library().api; }
 

@@ -49,6 +49,7 @@ struct Kernel {
   std::string_view op;
   int64_t node = 0;
   bool integer = false;
+  bool on_cpu = true;
   int64_t start_us = 0;
   int64_t own_us = 0;
 };
@@ -63,6 +64,7 @@ void add_kernel(std::vector<Kernel>& run, std::string_view event, std::string_vi
       .start_us = number_after(event, R"("ts" :)"),
       .own_us = number_after(event, R"("dur" :)"),
   };
+  kernel.on_cpu = between(args, R"("provider" : ")", "\"") == "CPUExecutionProvider";
   kernel.integer = is_integer_kernel(kernel.op, between(args, R"("input_type_shape" : [{")", "\""));
   for (auto inner = run.rbegin(); inner != run.rend() && inner->start_us >= kernel.start_us; ++inner) {
     kernel.own_us = std::max<int64_t>(kernel.own_us - inner->own_us, 0);
@@ -97,7 +99,9 @@ std::vector<Layer> read_profile(std::string_view trace, size_t warmup_runs) {
     if (++runs > warmup_runs) {
       for (const Kernel& kernel : run) {
         const auto [position, is_new] = positions.try_emplace({kernel.name, kernel.node}, layers.size());
-        if (is_new) layers.push_back({std::string(kernel.name), std::string(kernel.op), kernel.integer});
+        if (is_new)
+          layers.push_back(
+              {std::string(kernel.name), std::string(kernel.op), kernel.integer, 0, kernel.on_cpu});
         times_us.resize(layers.size());
         times_us[position->second].resize(runs - warmup_runs);
         times_us[position->second].back() += kernel.own_us;

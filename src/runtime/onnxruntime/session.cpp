@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <chrono>
 #include <optional>
 #include <ranges>
 
@@ -7,12 +8,15 @@
 #include "runtime/onnxruntime/library.h"
 #include "runtime/onnxruntime/observe.h"
 #include "runtime/onnxruntime/profile.h"
+#include "runtime/onnxruntime/provider.h"
 #include "runtime/onnxruntime/values.h"
 #include "runtime/runtime.h"
 
 namespace planish {
 namespace ort {
 namespace {
+
+constexpr const char* no_fallback = "session.disable_cpu_ep_fallback";
 
 /// Named values, as the parallel arrays that the API takes. The names and tensors must outlive it.
 struct Bindings {
@@ -26,9 +30,9 @@ struct Bindings {
   }
 };
 
-Owned<OrtSession> open(const Path& path, OrtSessionOptions* options) {
-  const InputFile readable(path);
-  return create(api().ReleaseSession, api().CreateSession, library().environment, path.c_str(), options);
+Owned<OrtSession> open(const ModelFile& file, OrtSessionOptions* options) {
+  const InputFile readable(file.path);
+  return create(api().ReleaseSession, api().CreateSession, library().environment, file.path.c_str(), options);
 }
 
 Owned<OrtSession> open(const ModelImage& image, OrtSessionOptions* options) {
@@ -43,17 +47,38 @@ Owned<OrtSession> open(const ModelImage& image, OrtSessionOptions* options) {
 }
 
 std::string label_of(const Artifact& artifact) {
-  const auto* path = std::get_if<Path>(&artifact);
-  const std::string label = path ? path->string() : std::get<ModelImage>(artifact).label;
+  std::string label = std::visit([](const auto& model) { return model.label; }, artifact);
+  if (const auto* file = std::get_if<ModelFile>(&artifact); file && label.empty()) label = file->path;
   return label.empty() ? "the model" : fmt::format("'{}'", label);
 }
 
 class OnnxSession final : public Session {
  public:
-  OnnxSession(const Artifact& artifact, const SessionOptions& options) : label_(label_of(artifact)) {
-    try {
-      const auto settings = configure(options);
+  OnnxSession(const Artifact& artifact, const SessionOptions& options, const Provider& provider,
+              KeyValues entries)
+      : label_(label_of(artifact)) {
+    const auto load = [&] {
+      const auto start = std::chrono::steady_clock::now();
+      const auto settings = configure(options, entries);
+      provider.add_to(settings.get());
       session_ = std::visit([&](const auto& model) { return open(model, settings.get()); }, artifact);
+      loading.ms =
+          std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    };
+    // Only a refusal to load shows, in every release, that nodes would go to the CPU. An observer always
+    // does.
+    const bool asks =
+        !provider.name().empty() && !options.observer && entries.try_emplace(no_fallback, "1").second;
+    try {
+      try {
+        load();
+      } catch (const Failure& failure) {
+        if (!asks || std::string_view(failure.what()).find("fallback to CPU EP") == std::string_view::npos)
+          throw;
+        entries.erase(no_fallback);
+        loading.falls_back = true;
+        load();
+      }
       signature_ = read_signature(session_.get());
     } catch (const Failure& failure) {
       fail("ONNX Runtime cannot load {}: {}", label_, failure.what());
@@ -86,7 +111,7 @@ class OnnxSession final : public Session {
   }
 
  private:
-  Owned<OrtSessionOptions> configure(const SessionOptions& options) {
+  Owned<OrtSessionOptions> configure(const SessionOptions& options, const KeyValues& entries) {
     if (options.threads < 0) fail<UsageError>("threads is {}, and cannot be negative", options.threads);
     auto owner = create(api().ReleaseSessionOptions, api().CreateSessionOptions);
     OrtSessionOptions* settings = owner.get();
@@ -102,6 +127,8 @@ class OnnxSession final : public Session {
     if (!options.pool_memory) check(api().DisableCpuMemArena(settings));
     if (options.profile) check(api().EnableProfiling(settings, (traces_.emplace().path() / "trace").c_str()));
     if (options.observer) observe_.emplace(options.observer).add_to(settings);
+    for (const auto& [key, value] : entries)
+      check(api().AddSessionConfigEntry(settings, key.c_str(), value.c_str()));
     return owner;
   }
 
@@ -154,21 +181,39 @@ class OnnxSession final : public Session {
 
 class OnnxRuntime final : public Runtime {
  public:
+  explicit OnnxRuntime(const RuntimeSettings& settings)
+      : version_(library(settings.library).version),
+        provider_(settings),
+        entries_(settings.session_options) {}
+
   std::string_view name() const override { return "onnxruntime"; }
   std::string version() const override { return version_; }
+  std::string provider() const override { return provider_.name(); }
   std::unique_ptr<Session> load(const Artifact& artifact, const SessionOptions& options) const override {
-    return std::make_unique<OnnxSession>(artifact, options);
+    return std::make_unique<OnnxSession>(artifact, options, provider_, entries_);
   }
 
  private:
-  std::string version_ = library().version;
+  std::string version_;
+  Provider provider_;
+  KeyValues entries_;
 };
 
 }  // namespace
 }  // namespace ort
 
+std::unique_ptr<Runtime> open_runtime(std::string_view name, const RuntimeSettings& settings) {
+  if (name != "onnxruntime") fail("Planish cannot run models on {}", name);
+  return std::make_unique<ort::OnnxRuntime>(settings);
+}
+
 const Runtime& onnxruntime() {
-  static const ort::OnnxRuntime runtime;
+  static const ort::OnnxRuntime runtime({});
+  return runtime;
+}
+
+const Runtime& exact_onnxruntime() {
+  static const ort::OnnxRuntime runtime({.session_options = {{"session.x64quantprecision", "1"}}});
   return runtime;
 }
 

@@ -34,7 +34,7 @@ Target onnxruntime_target(Processor processor) {
           .lower = std::move(lower),
           .kernels = onnxruntime_kernels(),
           .check = [description](const Model& model) { return check_for_onnxruntime(model, description); },
-          .runtime = onnxruntime};
+          .runtime = "onnxruntime"};
 }
 
 }  // namespace planish

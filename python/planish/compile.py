@@ -1,0 +1,96 @@
+"""Components that make what a runtime loads."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack
+
+from . import _options, onnx
+from .core import Component, ComponentOutput, HubContext, LoggedArtifact, ONNXRuntimeConfig, RunType
+from .core.component import Overrides
+from .core.samples import as_path
+
+__all__ = ["CompiledModel", "Compiler", "ONNXRuntimeCompiledModel", "ONNXRuntimeCompiler"]
+
+
+@dataclass(frozen=True)
+class CompiledModel(ComponentOutput):
+    path: LoggedArtifact
+
+    @classmethod
+    def from_path(cls, path: _options.Path) -> Self:
+        """For a file that was made elsewhere."""
+        return cls(None, {}, None, LoggedArtifact(Path(path).name, Path(path)))
+
+    def __fspath__(self) -> str:
+        return self.path.__fspath__()
+
+
+class ONNXRuntimeCompiledModel(CompiledModel):
+    """An ONNX file."""
+
+
+class CompileOptions(TypedDict, total=False):
+    device: str | None
+    provider_config_overrides: Overrides | None
+    input_shape: _options.Shapes | None
+    calibration_data: Any
+    """A path, an array, or arrays by input name. With it the model is quantized."""
+    calibration_method: str
+    per_channel: bool
+    quantize_options: _options.QuantizeOptions | None
+    """Any others of `planish.onnx.quantize`."""
+
+
+Compiled = TypeVar("Compiled", bound=CompiledModel)
+
+
+class Compiler(Component, Generic[Compiled]):
+    """Builds an ONNX file for a device, in INT8 if there is calibration data, and loads it there."""
+
+    run_type = RunType.COMPILE
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "input_shape": None,
+        "calibration_data": None,
+        "calibration_method": "mse",
+        "per_channel": True,
+        "quantize_options": None,
+    }
+    target: ClassVar[str]
+    file_name: ClassVar[str]
+    result_type: type[Compiled]
+
+    def __init__(self, *, name: str | None = None, **options: Unpack[CompileOptions]) -> None:
+        super().__init__(name=name, **options)
+
+    def run(self, ctx: HubContext, onnx_path: _options.Path, **options: Unpack[CompileOptions]) -> Compiled:
+        with (
+            self.step(ctx, onnx_path, options) as step,
+            tempfile.TemporaryDirectory(prefix="planish-") as folder,
+        ):
+            common: dict[str, Any] = {
+                "target": self.target,
+                "device": step.device,
+                "shape": step.options["input_shape"],
+            }
+            if step.options["calibration_data"] is not None:
+                settings = {
+                    "method": step.options["calibration_method"].lower(),
+                    "granularity": "per-channel" if step.options["per_channel"] else "per-tensor",
+                }
+                with as_path(step.options["calibration_data"]) as samples:
+                    settings |= common | (step.options["quantize_options"] or {})
+                    onnx_path = onnx.quantize(
+                        onnx_path, Path(folder, "int8.onnx"), calib=samples, **settings
+                    )["output"]
+            file = step.folder / self.file_name
+            step.metric("size_bytes", onnx.compile(onnx_path, file, **common)["size_bytes"])
+            return self.result_type(*step.output(), step.artifact(file))
+
+
+class ONNXRuntimeCompiler(Compiler[ONNXRuntimeCompiledModel]):
+    target = "onnxruntime"
+    file_name = "model.onnx"
+    config_type = ONNXRuntimeConfig
+    result_type = ONNXRuntimeCompiledModel

@@ -1,0 +1,46 @@
+"""Devices, and the settings of a runtime on one."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._options import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderConfig:
+    """Settings of a device, under the names that they have in its file. One that is None changes nothing."""
+
+    launcher: Sequence[str] | None = None
+    timeout: float | None = None
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in dataclasses.asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ONNXRuntimeConfig(ProviderConfig):
+    library: Path | None = None
+    provider: str | None = None
+    provider_library: Path | None = None
+    provider_options: Mapping[str, Any] | None = None
+    session_options: Mapping[str, Any] | None = None
+
+
+class Device:
+    """A device at `address` or, without one, the saved device of that name with some settings changed."""
+
+    def __init__(
+        self, name: str, address: str = "", configs: Iterable[ProviderConfig] = (), **settings: Any
+    ) -> None:
+        self.name = name
+        self.settings: dict[str, Any] = {
+            "name": name,
+            **({"address": address} if address else {}),
+            **settings,
+        }
+        self.configs = list(configs)
+
+    def __repr__(self) -> str:
+        return f"Device({self.name!r})"

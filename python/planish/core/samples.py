@@ -1,0 +1,25 @@
+"""Samples that may be given as arrays, as the files that the core reads."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+@contextlib.contextmanager
+def as_path(samples: Any) -> Iterator[Path]:
+    """`samples` is a path, an array, or arrays by input name; the samples lie along the first axis."""
+    if isinstance(samples, str | PathLike):
+        yield Path(samples)
+        return
+    with tempfile.TemporaryDirectory(prefix="planish-") as folder:
+        file = Path(folder) / ("samples.npz" if isinstance(samples, Mapping) else "samples.npy")
+        if isinstance(samples, Mapping):
+            np.savez(file, **samples)
+        else:
+            np.save(file, samples)
+        yield file

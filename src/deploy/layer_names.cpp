@@ -1,0 +1,57 @@
+#include "deploy/layer_names.h"
+
+#include <utility>
+
+namespace planish {
+namespace {
+
+bool converts(const Node& node) {
+  return node.is("QuantizeLinear") || node.is("DequantizeLinear") || node.name.ends_with("/divide");
+}
+
+// The layer that a conversion is for: the one that reads it, or at an output the one before it.
+const Node* past_conversions(const Node* node) {
+  const Node* later = node;
+  while (converts(*later) && !later->output()->uses.empty()) later = later->output()->uses[0].node;
+  if (!converts(*later)) return later;
+  while (node && converts(*node)) node = node->inputs[0]->producer;
+  return node;
+}
+
+}  // namespace
+
+LayerNames::LayerNames(const Model& model) {
+  for (const Value& value : model.graph().values) values_[value.name] = &value;
+  for (const Node& node : model.graph().nodes) nodes_[node.name] = &node;
+}
+
+// Runtimes name what they fuse after a node or a tensor, with something added.
+LayerNames::Namesake LayerNames::namesake(const Layer& layer) const {
+  for (std::string_view name = layer.name; !name.empty(); name.remove_suffix(1)) {
+    if (name.size() < layer.name.size() && std::isalnum(static_cast<unsigned char>(layer.name[name.size()])))
+      continue;
+    if (const auto node = nodes_.find(name); node != nodes_.end()) return {.node = node->second};
+    if (const auto value = values_.find(name); value != values_.end()) return {.value = value->second};
+  }
+  return {};
+}
+
+const Node* LayerNames::source(const Layer& layer) const {
+  constexpr int longest_fusion = 4;
+  const auto [node, value] = namesake(layer);
+  if (node) return past_conversions(node);
+  if (!value || !value->producer) return nullptr;
+  // A kernel that is named after its result may have taken in an activation, and stands for the layer before.
+  std::vector<const Node*> candidates{value->producer};
+  for (int depth = 0; depth < longest_fusion; ++depth) {
+    for (const Node* candidate : std::exchange(candidates, {})) {
+      if (layer.op.ends_with(candidate->op)) return past_conversions(candidate);
+      for (const Value* input : candidate->inputs) {
+        if (input && input->producer) candidates.push_back(input->producer);
+      }
+    }
+  }
+  return past_conversions(value->producer);
+}
+
+}  // namespace planish

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "graph/model.h"
+#include "runtime/runtime.h"
+
+namespace planish {
+
+/// Finds the parts of a model that a runtime named its kernels after. Refers to the model.
+class LayerNames {
+ public:
+  explicit LayerNames(const Model& model);
+
+  /// At most one is set.
+  struct Namesake {
+    const Node* node = nullptr;
+    const Value* value = nullptr;
+  };
+  Namesake namesake(const Layer& layer) const;
+
+  /// The node that the user would know the kernel by; null for what the runtime added.
+  const Node* source(const Layer& layer) const;
+
+ private:
+  std::unordered_map<std::string_view, const Node*> nodes_;
+  std::unordered_map<std::string_view, const Value*> values_;
+};
+
+}  // namespace planish

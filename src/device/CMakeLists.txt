@@ -1,0 +1,1 @@
+planish_library(device PUBLIC planish::runtime)

@@ -1,0 +1,200 @@
+// A device, its runtimes and their sessions, as seen through an agent.
+#include <set>
+
+#include "base/hash.h"
+#include "device/connection.h"
+#include "device/device.h"
+#include "device/protocol/lock.h"
+#include "device/protocol/wire.h"
+
+namespace planish {
+namespace {
+
+/// Contents by their digests.
+class Parcel {
+ public:
+  /// Returns the digest. The bytes must outlive the parcel.
+  std::string add(std::span<const std::byte> bytes) {
+    return contents_.emplace(Hasher().add(bytes).digest().hex(), bytes).first->first;
+  }
+  std::string add(const Path& file) { return add(files_.emplace_back(file).bytes()); }
+
+  /// Sends what the device lacks, and returns whether there was any. `sent` is what the job has there.
+  bool deliver(Connection& connection, std::set<std::string>& sent, const Progress& progress) const {
+    constexpr size_t piece_bytes = size_t{4} << 20;
+    std::vector<std::string> digests;
+    for (const auto& [digest, bytes] : contents_) {
+      if (sent.insert(digest).second) digests.push_back(digest);
+    }
+    if (digests.empty()) return false;
+    const std::vector<std::string> missing =
+        connection.call({{{"do", "claim"}, {"digests", digests}}}).head.at("missing");
+    for (const std::string& digest : missing) {
+      auto rest = contents_.at(digest);
+      do {
+        if (progress.is_cancelled()) throw Cancelled();
+        const auto piece = rest.first(std::min(rest.size(), piece_bytes));
+        rest = rest.subspan(piece.size());
+        connection.tell({{{"do", "put"}, {"digest", digest}, {"last", rest.empty()}},
+                         {Tensor::view(DType::uint8, {std::ssize(piece)}, piece, nullptr)}});
+      } while (!rest.empty());
+    }
+    return !missing.empty();
+  }
+
+ private:
+  std::map<std::string, std::span<const std::byte>> contents_;
+  std::deque<MappedFile> files_;
+};
+
+// Each weight travels by itself, since the builds of a search share most of them.
+Json pack(const ModelImage& image, Parcel& parcel) {
+  Json weights = Json::array();
+  for (const auto& [name, tensor] : image.weights) {
+    weights.push_back({{"name", name},
+                       {"digest", parcel.add(tensor.bytes())},
+                       {"dtype", tensor.dtype()},
+                       {"shape", tensor.shape()}});
+  }
+  return {{"proto", parcel.add(std::as_bytes(std::span(image.proto)))},
+          {"weights", weights},
+          {"label", image.label}};
+}
+
+Json pack(const ModelFile& model, Parcel* parcel) {
+  const Path path = std::filesystem::absolute(model.path);
+  KeyValues files;
+  if (parcel) {
+    files[path.filename()] = parcel->add(model.path);
+    for (const Path& file : model.weight_files)
+      files[std::filesystem::absolute(file).lexically_relative(path.parent_path())] = parcel->add(file);
+  }
+  return {{"path", (parcel ? path.filename() : path).string()},
+          {"files", files},
+          {"label", model.label.empty() ? model.path.string() : model.label}};
+}
+
+class RemoteSession final : public Session {
+ public:
+  RemoteSession(Connection& connection, const Json& loaded, Observer observer)
+      : connection_(connection),
+        id_(loaded.at("id")),
+        signature_(loaded.at("signature")),
+        observer_(std::move(observer)) {
+    loading = loaded.at("loading");
+  }
+  RemoteSession(const RemoteSession&) = delete;
+  RemoteSession& operator=(const RemoteSession&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory could throw
+  ~RemoteSession() override { connection_.tell({{{"do", "drop"}, {"session", id_}}}); }
+
+  int64_t id() const { return id_; }
+  const Signature& signature() const override { return signature_; }
+
+  std::vector<Tensor> run(const Feed& feed) override {
+    return connection_.call({{{"do", "run"}, {"session", id_}}, feed}, observer_).tensors;
+  }
+
+  std::vector<Layer> layer_times(size_t warmup_runs) override {
+    return connection_.call({{{"do", "layers"}, {"session", id_}, {"warmup_runs", warmup_runs}}})
+        .head.at("layers");
+  }
+
+ private:
+  Connection& connection_;
+  int64_t id_;
+  Signature signature_;
+  Observer observer_;
+};
+
+class RemoteDevice;
+
+class RemoteRuntime final : public Runtime {
+ public:
+  RemoteRuntime(RemoteDevice& device, std::string name, const Json& opened)
+      : device_(device),
+        name_(std::move(name)),
+        version_(opened.at("version")),
+        provider_(opened.at("provider")) {}
+
+  std::string_view name() const override { return name_; }
+  std::string version() const override { return version_; }
+  std::string provider() const override { return provider_; }
+  std::unique_ptr<Session> load(const Artifact& artifact, const SessionOptions& options) const override;
+
+ private:
+  RemoteDevice& device_;
+  std::string name_;
+  std::string version_;
+  std::string provider_;
+};
+
+class RemoteDevice final : public Device {
+ public:
+  RemoteDevice(DeviceSettings given, std::unique_ptr<TemporaryFolder> folder, Progress& progress)
+      : Device(std::move(given)),
+        progress_(progress),
+        folder_(std::move(folder)),
+        connection_(settings(), progress),
+        machine_(connection_.call({{{"do", "describe"}}}).head.at("machine")) {}
+
+  const Machine& machine() const override { return machine_; }
+
+  const Runtime& runtime(const std::string& name) override {
+    if (const auto known = runtimes_.find(name); known != runtimes_.end()) return known->second;
+    const Message opened = connection_.call(
+        {{{"do", "open"}, {"runtime", name}, {"settings", settings().runtime}, {"holder", this_holder()}}});
+    return runtimes_.try_emplace(name, *this, name, opened.head).first->second;
+  }
+
+  std::vector<Latency> time(std::span<Session* const> sessions, const Feed& feed,
+                            const TimingOptions& options) override {
+    std::vector<int64_t> ids;
+    for (Session* session : sessions) ids.push_back(dynamic_cast<RemoteSession&>(*session).id());
+    return connection_.call({{{"do", "time"}, {"sessions", ids}, {"options", options}}, feed})
+        .head.at("latencies");
+  }
+
+  std::unique_ptr<Session> load(const std::string& runtime, const Artifact& artifact,
+                                const SessionOptions& options) {
+    Parcel parcel;
+    const auto* file = std::get_if<ModelFile>(&artifact);
+    Json head = file ? pack(*file, settings().scheme() == "local" ? nullptr : &parcel)
+                     : pack(std::get<ModelImage>(artifact), parcel);
+    std::unique_lock lock(uploading_);
+    head["uploaded"] = parcel.deliver(connection_, sent_, progress_);
+    lock.unlock();
+    head.update(
+        {{"do", "load"}, {"runtime", runtime}, {"options", options}, {"observed", bool{options.observer}}});
+    return std::make_unique<RemoteSession>(connection_, connection_.call({.head = head}).head,
+                                           options.observer);
+  }
+
+ private:
+  Progress& progress_;
+  std::unique_ptr<TemporaryFolder> folder_;
+  Connection connection_;
+  Machine machine_;
+  std::map<std::string, RemoteRuntime> runtimes_;
+  std::mutex uploading_;
+  std::set<std::string> sent_;
+};
+
+std::unique_ptr<Session> RemoteRuntime::load(const Artifact& artifact, const SessionOptions& options) const {
+  return device_.load(name_, artifact, options);
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_agent(DeviceSettings settings, Progress& progress) {
+  std::unique_ptr<TemporaryFolder> folder;
+  if (settings.scheme() == "local") {
+    if (settings.folder.empty()) settings.folder = (folder = std::make_unique<TemporaryFolder>())->path();
+    if (settings.runtime.library.empty()) settings.runtime.library = onnxruntime_library();
+  } else {
+    progress.begin("Connecting");
+  }
+  return std::make_unique<RemoteDevice>(std::move(settings), std::move(folder), progress);
+}
+
+}  // namespace planish

@@ -1,0 +1,1 @@
+planish_test(device planish::device)
