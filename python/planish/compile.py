@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack
 
 from . import _options, onnx
-from .core import Component, ComponentOutput, HubContext, LoggedArtifact, ONNXRuntimeConfig, RunType
+from .core import Component, ComponentOutput, Device, HubContext, LoggedArtifact, ONNXRuntimeConfig, RunType
 from .core.component import Overrides
 from .core.samples import as_path
 
@@ -32,7 +32,7 @@ class ONNXRuntimeCompiledModel(CompiledModel):
 
 
 class CompileOptions(TypedDict, total=False):
-    device: str | None
+    device: Device | _options.DeviceName | None
     provider_config_overrides: Overrides | None
     input_shape: _options.Shapes | None
     calibration_data: Any

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypedDict, TypeVar, Unpack
 import numpy as np
 
 from . import _options, onnx
-from .core import Component, ComponentOutput, HubContext, LoggedArtifact, ONNXRuntimeConfig, RunType
+from .core import Component, ComponentOutput, Device, HubContext, LoggedArtifact, ONNXRuntimeConfig, RunType
 from .core.component import Overrides
 from .core.samples import as_path
 
@@ -26,7 +26,7 @@ class ONNXRuntimeInvocationResult(InvocationResult):
 
 
 class InvokeOptions(TypedDict, total=False):
-    device: str | None
+    device: Device | _options.DeviceName | None
     provider_config_overrides: Overrides | None
 
 
@@ -48,7 +48,7 @@ class Invoker(Component, Generic[Result]):
         """`model` is a compiler's result or a path; `input_data` is a path, an array or arrays by name."""
         with self.step(ctx, model, options) as step, as_path(input_data) as samples:
             file = step.folder / "outputs.npz"
-            onnx.invoke(model, file, data=samples, device=step.device)
+            step.device_details = onnx.invoke(model, file, data=samples, device=step.device)["device"]
             with np.load(file) as arrays:
                 return self.result_type(*step.output(), dict(arrays), step.artifact(file))
 

@@ -10,6 +10,7 @@ from . import _core, _options, onnx
 from .core import (
     Component,
     ComponentOutput,
+    Device,
     HubContext,
     LoggedArtifact,
     LoggedMetric,
@@ -59,7 +60,7 @@ class ONNXRuntimeProfilingResult(ProfilingResult):
 
 
 class ProfileOptions(TypedDict, total=False):
-    device: str | None
+    device: Device | _options.DeviceName | None
     provider_config_overrides: Overrides | None
     runs: int
     seconds: float | None

@@ -19,23 +19,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view job_prefix = "planish-job-";
+
 volatile std::sig_atomic_t told_to_stop = 0;
 
 // A job's folder is in use while this is held. Returns the descriptor, or -1.
-int lock_job(const Path& job) {
-  const int descriptor = ::open((job / "in-use").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+int lock_job(const Path& job, int flags) {
+  const int descriptor = ::open((job / "in-use").c_str(), O_RDWR | O_CLOEXEC | flags, 0600);
   if (::flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
   ::close(descriptor);
   return -1;
 }
 
-// Those that a power cut or a SIGKILL left.
+// Those that a power cut or a SIGKILL left. The user may have folders there too.
 void remove_abandoned_jobs(const Path& jobs) {
   std::error_code gone;
   for (const auto& job : fs::directory_iterator(jobs, gone)) {
+    if (!job.path().filename().string().starts_with(job_prefix)) continue;
     // A new one may not have been locked yet.
     if (job.last_write_time(gone) > fs::file_time_type::clock::now() - std::chrono::minutes(1)) continue;
-    if (const int descriptor = lock_job(job); descriptor >= 0) {
+    if (const int descriptor = lock_job(job, 0); descriptor >= 0) {
       ::close(descriptor);
       fs::remove_all(job, gone);
     }
@@ -51,7 +54,7 @@ void remove_abandoned_jobs(const Path& jobs) {
   // Whatever a runtime prints goes to standard error.
   const int output = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
   ::dup2(STDERR_FILENO, STDOUT_FILENO);
-  serve(output, folder / "cache", job);
+  serve(output, folder / "planish-cache", job);
 }
 
 int supervise(const Path& folder) {
@@ -61,8 +64,8 @@ int supervise(const Path& folder) {
   std::signal(SIGCHLD, [](int) {});
   fs::create_directories(folder / "jobs");
   remove_abandoned_jobs(folder / "jobs");
-  const TemporaryFolder job(folder / "jobs", "");
-  const int in_use = lock_job(job.path());
+  const TemporaryFolder job(folder / "jobs", job_prefix);
+  const int in_use = lock_job(job.path(), O_CREAT);
 
   const pid_t worker = ::fork();
   if (worker < 0) fail_with_errno("start", "the agent");

@@ -53,7 +53,9 @@ class WatchedSession final : public Session {
   std::vector<Tensor> run(const Feed& feed) override {
     return watchdog_.watch([&] { return session_->run(feed); });
   }
-  std::vector<Layer> layer_times(size_t warmup_runs) override { return session_->layer_times(warmup_runs); }
+  std::vector<Layer> layer_times(size_t warmup_runs) override {
+    return watchdog_.watch([&] { return session_->layer_times(warmup_runs); });
+  }
 
  private:
   std::unique_ptr<Session> session_;
@@ -117,15 +119,13 @@ class Server {
     if (verb == "configure") {
       timeout_ = Channel::Seconds(head.at("timeout").get<double>());
       longest_silence_ = Channel::Seconds(head.at("longest_silence").get<double>());
-      store_.emplace(cache_, job_, head.at("cache_bytes"));
+      store_.emplace(cache_, job_, head.at("cache_bytes")).trim();
       return;
     }
     if (verb == "put")
       return store_.value().append(head.at("digest"), message.tensors.at(0).bytes(), head.at("last"));
     const std::scoped_lock lock(mutex_);
-    if (verb == "drop") {
-      sessions_.erase(head.at("session").get<int64_t>());
-    } else if (verb == "cancel") {
+    if (verb == "cancel") {
       if (const auto found = requests_.find(head.at("id")); found != requests_.end()) found->second->cancel();
     } else {
       requests_[head.at("id")] = std::make_shared<Request>(channel_, head.at("id"));
@@ -165,6 +165,7 @@ class Server {
     if (verb == "open") return open(head, request);
     if (verb == "claim") return claim(head);
     if (verb == "load") return load(head);
+    if (verb == "drop") return drop(head.at("session"));
     if (verb == "run") return {.tensors = session(head.at("session"))->run(message.tensors)};
     if (verb == "layers")
       return {{{"layers", session(head.at("session"))->layer_times(head.at("warmup_runs"))}}};
@@ -177,15 +178,24 @@ class Server {
 
   Message open(const Json& head, Progress& progress) {
     if (!lock_) lock_.emplace(head.at("holder"), progress);
+    RuntimeSettings settings = head.at("settings");
+    for (std::string* path : {&settings.library, &settings.provider_library}) {
+      if (const char* home = std::getenv("HOME"); home && path->starts_with("~/")) path->replace(0, 1, home);
+    }
     auto& runtime = runtimes_[head.at("runtime")];
-    runtime = watchdog_.watch(
-        [&] { return open_runtime(head.at("runtime").get<std::string>(), head.at("settings")); });
+    runtime = watchdog_.watch([&] { return open_runtime(head.at("runtime").get<std::string>(), settings); });
     return {{{"version", runtime->version()}, {"provider", runtime->provider()}}};
   }
 
   Message claim(const Json& head) {
-    std::vector<std::string> missing = head.at("digests");
-    std::erase_if(missing, [&](const std::string& digest) { return store_.value().claim(digest); });
+    std::vector<std::string> missing;
+    size_t bytes = 0;
+    for (const auto& [digest, size] : head.at("sizes").items()) {
+      if (store_.value().claim(digest)) continue;
+      missing.push_back(digest);
+      bytes += size.get<size_t>();
+    }
+    store_.value().make_room(bytes);
     return {{{"missing", missing}}};
   }
 
@@ -217,6 +227,14 @@ class Server {
     const std::scoped_lock lock(mutex_);
     sessions_[head.at("id")] = loaded;
     return {{{"signature", loaded->signature()}, {"loading", loaded->loading}}};
+  }
+
+  Message drop(int64_t id) {
+    std::unique_lock lock(mutex_);
+    auto entry = sessions_.extract(id);
+    lock.unlock();
+    watchdog_.watch([&] { entry = {}; });
+    return {};
   }
 
   std::shared_ptr<Session> session(int64_t id) {

@@ -39,6 +39,10 @@ void Store::append(const std::string& digest, std::span<const std::byte> piece, 
 
 void Store::trim() const { trim_cache(cache_, cache_bytes_); }
 
+void Store::make_room(size_t bytes) const {
+  if (fs::space(own_).available < bytes) trim_cache(cache_, 0);
+}
+
 Tensor Store::tensor(const std::string& digest, DType dtype, Shape shape) const {
   const auto file = std::make_shared<MappedFile>(path(digest));
   return Tensor::view(dtype, std::move(shape), file->bytes(), file);

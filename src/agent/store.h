@@ -15,6 +15,8 @@ class Store {
   bool claim(const std::string& digest) const;
   void append(const std::string& digest, std::span<const std::byte> piece, bool is_last) const;
   void trim() const;
+  /// Empties the cache if the disk has less room than that.
+  void make_room(size_t bytes) const;
 
   Path path(const std::string& digest) const { return own_ / digest; }
   /// Mapped, not read.

@@ -1,6 +1,9 @@
 #include "base/shell.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "base/error.h"
 
 namespace planish {
 namespace {
@@ -22,6 +25,29 @@ std::string shell_line(std::span<const std::string> words) {
   std::string line;
   for (const std::string& word : words) line += (line.empty() ? "" : " ") + quoted(word);
   return line;
+}
+
+std::vector<std::string> shell_words(std::string_view line) {
+  std::vector<std::string> words;
+  bool is_between = true;
+  char quote = 0;
+  for (size_t index = 0; index < line.size(); ++index) {
+    const char next = line[index];
+    const bool separates = quote == 0 && (next == ' ' || next == '\t');
+    if (std::exchange(is_between, separates) && !separates) words.emplace_back();
+    const bool escapes = next == '\\' && index + 1 < line.size() &&
+                         (quote == 0 || (quote == '"' && std::string_view("\"\\$`").find(line[index + 1]) !=
+                                                             std::string_view::npos));
+    if (escapes) {
+      words.back() += line[++index];
+    } else if (quote == 0 ? next == '\'' || next == '"' : next == quote) {
+      quote = quote == 0 ? next : '\0';
+    } else if (!separates) {
+      words.back() += next;
+    }
+  }
+  if (quote != 0) fail<UsageError>("a quote is not closed in: {}", line);
+  return words;
 }
 
 }  // namespace planish

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/shell.h"
 #include "cli/render.h"
 #include "deploy/commands.h"
 
@@ -29,8 +30,7 @@ KeyValues as_options(const std::vector<std::string>& pairs) {
 }
 
 Json add(DeviceOptions& o, Progress& /*progress*/) {
-  o.settings.launcher = CLI::detail::split_up(o.launcher);
-  CLI::detail::remove_quotes(o.settings.launcher);
+  o.settings.launcher = shell_words(o.launcher);
   o.settings.runtime.provider_options = as_options(o.provider_options);
   o.settings.runtime.session_options = as_options(o.session_options);
   return add_device(o.settings);

@@ -1,5 +1,6 @@
 #include "deploy/input_shapes.h"
 
+#include <array>
 #include <charconv>
 #include <ranges>
 
@@ -84,18 +85,22 @@ void fix_dimensions(Model& model, const ShapeRanges& ranges) {
   // Inference tells the names that mean one size from the placeholders.
   Model inferred = model;
   infer_shapes(inferred);
+  std::map<std::string, std::array<int64_t, 4>> seen;
   std::map<std::string, int64_t> sizes;
   for (const Value* input : inferred.graph().inputs) {
     const auto entry = ranges.find(input->name);
     for (size_t axis = 0; entry != ranges.end() && input->type.dims && axis < input->type.dims->size();
          ++axis) {
       const Dim& dim = (*input->type.dims)[axis];
-      const int64_t size = entry->second.min[axis];
-      if (dim.is_fixed() || size != entry->second.max[axis]) continue;
-      if (const int64_t before = sizes.try_emplace(dim.symbol, size).first->second; before != size) {
+      if (dim.is_fixed()) continue;
+      const auto& [min, opt, max, test] = entry->second;
+      const std::array own{min[axis], opt[axis], max[axis], test[axis]};
+      const auto [before, here] = std::ranges::mismatch(seen.try_emplace(dim.symbol, own).first->second, own);
+      if (here != own.end()) {
         fail<UsageError>("--shape makes the dimension '{}' both {} and, in input '{}', {}", dim.symbol,
-                         before, input->name, size);
+                         *before, input->name, *here);
       }
+      if (min[axis] == max[axis]) sizes[dim.symbol] = min[axis];
     }
   }
   for (size_t index = 0; index < model.graph().inputs.size(); ++index) {

@@ -27,6 +27,7 @@ InputShapes test_shapes(const ShapeRanges& ranges);
 std::string outside_ranges(const ShapeRanges& ranges, const std::vector<Port>& inputs, const Feed& feed);
 
 /// Fixes each free dimension to which a range leaves one size, and those of the same name in other inputs.
+/// Throws if the ranges give one dimension two sizes.
 void fix_dimensions(Model& model, const ShapeRanges& ranges);
 
 }  // namespace planish

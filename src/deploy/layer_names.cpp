@@ -5,6 +5,8 @@
 namespace planish {
 namespace {
 
+constexpr int longest_fusion = 4;
+
 bool converts(const Node& node) {
   return node.is("QuantizeLinear") || node.is("DequantizeLinear") || node.name.ends_with("/divide");
 }
@@ -16,6 +18,19 @@ const Node* past_conversions(const Node* node) {
   if (!converts(*later)) return later;
   while (node && converts(*node)) node = node->inputs[0]->producer;
   return node;
+}
+
+// The nearest node after `before` that a kernel such as SkipLayerNormalization ends in, and no other has.
+const Node* fused_after(const Node& before, const Layer& layer, const std::vector<const Node*>& taken) {
+  std::vector<const Node*> candidates{&before};
+  for (int depth = 0; depth <= longest_fusion; ++depth) {
+    for (const Node* candidate : std::exchange(candidates, {})) {
+      if (layer.op.ends_with(candidate->op) && std::ranges::count(taken, candidate) == 0) return candidate;
+      for (const Use& use : candidate->output() ? candidate->output()->uses : std::vector<Use>{})
+        candidates.push_back(use.node);
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -37,7 +52,6 @@ LayerNames::Namesake LayerNames::namesake(const Layer& layer) const {
 }
 
 const Node* LayerNames::source(const Layer& layer) const {
-  constexpr int longest_fusion = 4;
   const auto [node, value] = namesake(layer);
   if (node) return past_conversions(node);
   if (!value || !value->producer) return nullptr;
@@ -52,6 +66,21 @@ const Node* LayerNames::source(const Layer& layer) const {
     }
   }
   return past_conversions(value->producer);
+}
+
+std::vector<const Node*> LayerNames::sources(const std::vector<Layer>& layers) const {
+  std::vector<const Node*> found(layers.size());
+  std::ranges::transform(layers, found.begin(), [&](const Layer& layer) { return source(layer); });
+  const Node* last = nullptr;
+  for (size_t index = 0; index < layers.size(); ++index) {
+    const Layer& layer = layers[index];
+    // The runtime adds reshapes, transposes and conversions of its own.
+    const bool computes =
+        layer.op != "Reshape" && layer.op != "Transpose" && !layer.op.ends_with("uantizeLinear");
+    if (!found[index] && last && computes) found[index] = fused_after(*last, layer, found);
+    if (found[index]) last = found[index];
+  }
+  return found;
 }
 
 }  // namespace planish

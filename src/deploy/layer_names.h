@@ -19,10 +19,11 @@ class LayerNames {
   };
   Namesake namesake(const Layer& layer) const;
 
-  /// The node that the user would know the kernel by; null for what the runtime added.
-  const Node* source(const Layer& layer) const;
+  /// The node that the user would know each kernel by; null for what the runtime added.
+  std::vector<const Node*> sources(const std::vector<Layer>& layers) const;
 
  private:
+  const Node* source(const Layer& layer) const;
   std::unordered_map<std::string_view, const Node*> nodes_;
   std::unordered_map<std::string_view, const Value*> values_;
 };

@@ -1,7 +1,5 @@
 #include "deploy/loading.h"
 
-#include <fmt/format.h>
-
 #include "deploy/build_record.h"
 
 namespace planish {
@@ -18,10 +16,13 @@ std::unique_ptr<Session> load_for_results(Device& device, const ModelFile& file,
   return session;
 }
 
-void warn_of_fallback(const Runtime& runtime, const Session& session, Progress& progress) {
-  if (!session.loading.falls_back) return;
-  progress.note(
-      fmt::format("{} left some or all nodes to the CPU; `planish profile` lists them", runtime.provider()));
+std::vector<std::string> warn_of_fallback(const Runtime& runtime, const Session& session,
+                                          Progress& progress) {
+  if (!session.loading.falls_back) return {};
+  const std::string warning =
+      runtime.provider() + " left some or all nodes to the CPU; `planish profile` lists them";
+  progress.note(warning);
+  return {warning};
 }
 
 }  // namespace planish

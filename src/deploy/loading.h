@@ -12,6 +12,7 @@ ModelFile file_of(const Model& model);
 std::unique_ptr<Session> load_for_results(Device& device, const ModelFile& file,
                                           const SessionOptions& options);
 
-void warn_of_fallback(const Runtime& runtime, const Session& session, Progress& progress);
+/// Tells `progress` too. Empty unless the runtime gave nodes to the CPU that were meant for an accelerator.
+std::vector<std::string> warn_of_fallback(const Runtime& runtime, const Session& session, Progress& progress);
 
 }  // namespace planish

@@ -26,10 +26,13 @@ void require_sensible(const ProfileOptions& options) {
     fail<UsageError>("a trace needs the layerwise method");
 }
 
-Feed timing_feed(const Signature& signature, const std::string& given_shapes) {
+Feed timing_feed(Model model, const std::string& given_shapes) {
+  const Signature signature = model.signature();
   const ShapeRanges built_for = parse_shapes(recorded_shapes(signature.metadata), signature.inputs);
-  InputShapes shapes = test_shapes(parse_shapes(given_shapes, signature.inputs));
-  shapes.merge(test_shapes(built_for));
+  ShapeRanges ranges = parse_shapes(given_shapes, signature.inputs);
+  if (ranges.size() > 1) fix_dimensions(model, ranges);
+  ranges.merge(ShapeRanges(built_for));
+  const InputShapes shapes = test_shapes(ranges);
   Feed feed = random_feed(signature.inputs, shapes, 1, 0);
   for (size_t index = 0; index < feed.size(); ++index) {
     const Port& input = signature.inputs[index];
@@ -92,7 +95,7 @@ Json profile(const ProfileOptions& options, Progress& progress) {
   const DeviceSettings settings = find_device(options.run.device.empty() ? "local" : options.run.device);
   progress.begin("Loading");
   const Model model = load_model(options.run.artifact);
-  const Feed feed = timing_feed(model.signature(), options.shape);
+  const Feed feed = timing_feed(model, options.shape);
   for (const Path& output : {options.output, options.trace}) {
     if (output.empty()) continue;
     refuse_to_overwrite(output, model.files);
@@ -130,11 +133,10 @@ Json profile(const ProfileOptions& options, Progress& progress) {
     warnings.emplace_back(
         "an accelerator works in the background, so a layer's time may be that of handing each kernel over");
   result["layers"] = to_json(layers);
-  const LayerNames names(model);
-  for (size_t index = 0; index < layers.size(); ++index) {
-    const Node* source = names.source(layers[index]);
-    result["layers"][index]["source"] = source && !source->name.empty() ? Json(source->name) : Json();
-  }
+  const std::vector<const Node*> sources = LayerNames(model).sources(layers);
+  for (size_t index = 0; index < layers.size(); ++index)
+    result["layers"][index]["source"] =
+        sources[index] && !sources[index]->name.empty() ? Json(sources[index]->name) : Json();
   result["warnings"] = warnings;
   if (!options.trace.empty()) write_file(options.trace, to_text(chrome_trace(result["layers"])));
   if (!options.output.empty()) write_file(options.output, to_text(result));

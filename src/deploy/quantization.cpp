@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/installation.h"
 #include "deploy/build_record.h"
+#include "deploy/loading.h"
 #include "deploy/samples.h"
 #include "deploy/summaries.h"
 #include "graph/io.h"
@@ -43,8 +44,13 @@ Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric,
                       progress_.begin("Checking on other samples", feeds.size());
                       return referee_.typical_loss(model, progress_, feeds);
                     }} {
-  if (job.device().settings().calibrates) workshop_.calibrator = &job.device().runtime("onnxruntime");
   job.advance_to(Phase::quantize);
+  if (job.device().settings().calibrates) {
+    const Runtime& runtime = job.device().runtime("onnxruntime");
+    if (!runtime.provider().empty())
+      warn_of_fallback(runtime, *runtime.load(to_image(job.model())), progress);
+    workshop_.calibrator = &runtime;
+  }
   const Feed feed = data.feed(0);
   if (!job.verify(feed).skipped.empty()) job.require_support();
   if (const std::string outside = outside_ranges(job.shapes(), job.original().signature().inputs, feed);

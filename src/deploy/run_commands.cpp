@@ -7,16 +7,19 @@
 #include "deploy/commands.h"
 #include "deploy/evaluation.h"
 #include "deploy/loading.h"
+#include "deploy/profiling.h"
 #include "deploy/summaries.h"
 #include "graph/io.h"
 
 namespace planish {
 namespace {
 
-std::unique_ptr<Session> load(Device& device, const ModelFile& file, Progress& progress) {
-  auto session = load_for_results(device, file, {.threads = 1});
-  warn_of_fallback(device.runtime("onnxruntime"), *session, progress);
-  return session;
+// How every result starts.
+Json where_run(const Path& artifact, Device& device, const Session& session, Progress& progress) {
+  const Runtime& runtime = device.runtime("onnxruntime");
+  return {{"artifact", artifact.string()},
+          {"device", describe(device, runtime, 1)},
+          {"warnings", warn_of_fallback(runtime, session, progress)}};
 }
 
 // Hands each feed's outputs to `take`, in order, without the repeats that fill up a last batch.
@@ -51,8 +54,9 @@ Json eval(const RunOptions& options, const DataOptions& data_options, const Path
   const ModelFile file = file_of(load_model(options.artifact));
   const ModelFile reference_file = reference.empty() ? ModelFile{} : file_of(load_model(reference));
   const auto device = open_device(options.device, progress);
-  const auto session = load(*device, file, progress);
-  const auto reference_session = reference.empty() ? nullptr : load(*device, reference_file, progress);
+  const auto session = load_for_results(*device, file, {.threads = 1});
+  const auto reference_session =
+      reference.empty() ? nullptr : load_for_results(*device, reference_file, {.threads = 1});
   Signature signature = session->signature();
   // Other tools drop the metadata that the float model has.
   if (reference_session) signature.metadata.merge(Metadata(reference_session->signature().metadata));
@@ -64,7 +68,7 @@ Json eval(const RunOptions& options, const DataOptions& data_options, const Path
   const Outputs sample =
       run_sample(reference_session ? *reference_session : *session, *data, 0, data->feed(0));
   const Metric metric = choose_metric(metric_options, signature, *data, sample);
-  Json result{{"artifact", options.artifact.string()}};
+  Json result = where_run(options.artifact, *device, *session, progress);
   result.update(to_json(evaluate(metric, *session, reference_session.get(), *data, progress)));
   return result;
 }
@@ -76,7 +80,8 @@ Json invoke(const RunOptions& options, const DataOptions& data_options, const Pa
   std::vector<Path> inputs = file.weight_files;
   inputs.push_back(file.path);
   const auto device = open_device(options.device, progress);
-  const auto session = load(*device, file, progress);
+  const auto session = load_for_results(*device, file, {.threads = 1});
+  Json result = where_run(options.artifact, *device, *session, progress);
   DataOptions unlabelled = data_options;
   unlabelled.labels = false;
   const auto data = open_dataset(unlabelled, session->signature());
@@ -101,8 +106,11 @@ Json invoke(const RunOptions& options, const DataOptions& data_options, const Pa
       });
     });
   }
-  return {
-      {"output", output.string()}, {"outputs", names}, {"samples", count_samples(*data)}, {"feeds", samples}};
+  result.update({{"output", output.string()},
+                 {"outputs", names},
+                 {"samples", count_samples(*data)},
+                 {"feeds", samples}});
+  return result;
 }
 
 }  // namespace planish

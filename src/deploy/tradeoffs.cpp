@@ -68,7 +68,7 @@ void measure_sensitivities(const Bench& bench, const Units& units, const Recipe&
   if (bench.cache) {
     Hasher key;
     key.add(Fingerprints(bench.quantizer.build(recipe)).of_model()).add(bench.referee.fingerprint());
-    key.add(bench.job.runtime().provider());
+    key.add(bench.job.runtime().peculiarities());
     for (const Tradeoffs::Unit& unit : tradeoffs.units) key.add(int64_t{unit.free});
     known = cache.emplace(*bench.cache, "sensitivities", 1, key.digest()).read();
   }

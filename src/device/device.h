@@ -25,10 +25,10 @@ class Device {
   DeviceSettings settings_;
 };
 
-/// `device` is as for find_device. Empty is this machine, which is then only locked while it times.
+/// `device` is as for find_device. Empty is this very process, which only locks the machine while it times.
 std::unique_ptr<Device> open_device(const std::string& device, Progress& progress);
 
-/// Always in a process of its own, whose memory is the runtime's alone.
+/// The runtime gets a process of its own, even on this machine.
 std::unique_ptr<Device> open_agent(DeviceSettings settings, Progress& progress);
 
 }  // namespace planish

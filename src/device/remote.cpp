@@ -22,13 +22,13 @@ class Parcel {
   /// Sends what the device lacks, and returns whether there was any. `sent` is what the job has there.
   bool deliver(Connection& connection, std::set<std::string>& sent, const Progress& progress) const {
     constexpr size_t piece_bytes = size_t{4} << 20;
-    std::vector<std::string> digests;
+    std::map<std::string, size_t> sizes;
     for (const auto& [digest, bytes] : contents_) {
-      if (sent.insert(digest).second) digests.push_back(digest);
+      if (sent.insert(digest).second) sizes[digest] = bytes.size();
     }
-    if (digests.empty()) return false;
+    if (sizes.empty()) return false;
     const std::vector<std::string> missing =
-        connection.call({{{"do", "claim"}, {"digests", digests}}}).head.at("missing");
+        connection.call({{{"do", "claim"}, {"sizes", sizes}}}).head.at("missing");
     for (const std::string& digest : missing) {
       auto rest = contents_.at(digest);
       do {
@@ -85,8 +85,12 @@ class RemoteSession final : public Session {
   }
   RemoteSession(const RemoteSession&) = delete;
   RemoteSession& operator=(const RemoteSession&) = delete;
-  // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory could throw
-  ~RemoteSession() override { connection_.tell({{{"do", "drop"}, {"session", id_}}}); }
+  ~RemoteSession() override {
+    try {
+      connection_.call({{{"do", "drop"}, {"session", id_}}});
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the next call throws the same
+    }
+  }
 
   int64_t id() const { return id_; }
   const Signature& signature() const override { return signature_; }
@@ -111,15 +115,17 @@ class RemoteDevice;
 
 class RemoteRuntime final : public Runtime {
  public:
-  RemoteRuntime(RemoteDevice& device, std::string name, const Json& opened)
+  RemoteRuntime(RemoteDevice& device, std::string name, const Json& opened, std::string peculiarities)
       : device_(device),
         name_(std::move(name)),
         version_(opened.at("version")),
-        provider_(opened.at("provider")) {}
+        provider_(opened.at("provider")),
+        peculiarities_(std::move(peculiarities)) {}
 
   std::string_view name() const override { return name_; }
   std::string version() const override { return version_; }
   std::string provider() const override { return provider_; }
+  std::string peculiarities() const override { return peculiarities_; }
   std::unique_ptr<Session> load(const Artifact& artifact, const SessionOptions& options) const override;
 
  private:
@@ -127,6 +133,7 @@ class RemoteRuntime final : public Runtime {
   std::string name_;
   std::string version_;
   std::string provider_;
+  std::string peculiarities_;
 };
 
 class RemoteDevice final : public Device {
@@ -144,7 +151,9 @@ class RemoteDevice final : public Device {
     if (const auto known = runtimes_.find(name); known != runtimes_.end()) return known->second;
     const Message opened = connection_.call(
         {{{"do", "open"}, {"runtime", name}, {"settings", settings().runtime}, {"holder", this_holder()}}});
-    return runtimes_.try_emplace(name, *this, name, opened.head).first->second;
+    const Json peculiarities{opened.head.at("version"), machine_.family, machine_.accelerators,
+                             settings().runtime};
+    return runtimes_.try_emplace(name, *this, name, opened.head, to_text(peculiarities)).first->second;
   }
 
   std::vector<Latency> time(std::span<Session* const> sessions, const Feed& feed,

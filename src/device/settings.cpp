@@ -51,6 +51,9 @@ void change(DeviceSettings& settings, Json given) {
     for (Json& value : given[key]) {
       if (!value.is_string()) value = value.is_boolean() ? (value.get<bool>() ? "1" : "0") : value.dump();
     }
+    Json merged = all_members(settings)[key];
+    merged.update(given[key]);
+    given[key] = merged;
   }
   std::vector<std::string> keys;
   for_each_member(settings, [&](const char* key, auto& member) {

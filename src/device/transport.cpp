@@ -34,9 +34,9 @@ Path control_socket(const DeviceSettings& device) {
 Words through_ssh(const DeviceSettings& device, const Words& command) {
   Words words{"ssh", "-T"};
   if (!device.ssh_config.empty()) words.insert(words.end(), {"-F", device.ssh_config});
-  for (const char* option :
-       {"BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=6",
-        "RemoteCommand=none", "ClearAllForwardings=yes", "ControlMaster=auto", "ControlPersist=60"}) {
+  for (const char* option : {"StrictHostKeyChecking=yes", "BatchMode=yes", "ConnectTimeout=20",
+                             "ServerAliveInterval=10", "ServerAliveCountMax=6", "RemoteCommand=none",
+                             "ClearAllForwardings=yes", "ControlMaster=auto", "ControlPersist=60"}) {
     words.insert(words.end(), {"-o", option});
   }
   words.insert(words.end(), {"-o", "ControlPath=" + control_socket(device).string(), "--",
@@ -119,14 +119,15 @@ void start_agent(const DeviceSettings& device, Channel& channel, Progress& progr
   } else {
     const MappedFile program(agent);
     tell(fmt::format(
-        R"(agent="$folder/planish-agent-{1}"; if [ -x "$agent" ]; then echo {0}have; else echo {0}need; fi)",
-        greeting_mark, Hasher().add(program.bytes()).digest().hex()));
+        R"sh(agent="$folder/planish-agent-{1}"; [ -x "$agent" ] && [ $(wc -c < "$agent") = {2} ] && )sh"
+        "echo {0}have || echo {0}need",
+        greeting_mark, Hasher().add(program.bytes()).digest().hex(), program.bytes().size()));
     if (next_greeting(channel, patience) == "need") {
       progress.begin("Copying the agent");
       // The shell may read ahead, so the program only follows once it has the whole line.
       tell(fmt::format(
           R"(part="$agent.$$"; mkdir -p "$folder" && echo {0}send && head -c {1} > "$part" && )"
-          R"([ $(wc -c < "$part") = {1} ] && chmod +x "$part" && mv "$part" "$agent" && echo {0}copied || )"
+          R"([ $(wc -c < "$part") = {1} ] && chmod +x "$part" && sync "$part" && mv "$part" "$agent" && echo {0}copied || )"
           R"({{ rm -f "$part"; exit 1; }})",
           greeting_mark, program.bytes().size()));
       next_greeting(channel, patience);

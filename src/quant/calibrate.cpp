@@ -44,9 +44,7 @@ Calibration calibrate(const Runtime& runtime, const Model& model, const Values& 
   std::optional<Fingerprints> fingerprints;
   if (cache_folder) {
     // An accelerator may compute in less than float32.
-    const std::string provider = runtime.provider();
-    cache.emplace(*cache_folder, provider.empty() ? data.fingerprint()
-                                                  : Hasher().add(data.fingerprint()).add(provider).digest());
+    cache.emplace(*cache_folder, Hasher().add(data.fingerprint()).add(runtime.peculiarities()).digest());
     fingerprints.emplace(model);
   }
 

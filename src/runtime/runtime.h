@@ -98,6 +98,8 @@ class Runtime {
   virtual std::string version() const = 0;
   /// What it runs models on; empty for the CPU.
   virtual std::string provider() const = 0;
+  /// For the keys of caches: all that may set its results apart from those of this process's CPU.
+  virtual std::string peculiarities() const { return provider(); }
   virtual std::unique_ptr<Session> load(const Artifact& artifact,
                                         const SessionOptions& options = {}) const = 0;
 };

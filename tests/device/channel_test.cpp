@@ -46,5 +46,11 @@ TEST(Shell, WordsStayText) {
   EXPECT_EQ(printed, word);
 }
 
+TEST(Shell, ALineSplitsAsInTheShell) {
+  EXPECT_THAT(shell_words(R"( env A='b c'  d\ e "f\"\g" '' $h)"),
+              testing::ElementsAre("env", "A=b c", "d e", R"(f"\g)", "", "$h"));
+  EXPECT_THROW(shell_words("it's"), UsageError);
+}
+
 }  // namespace
 }  // namespace planish

@@ -125,7 +125,7 @@ class Sshd:
             KbdInteractiveAuthentication no
             Banner {folder}/banner
             SetEnv HOME={self.home} PLANISH_LOCK={os.environ["PLANISH_LOCK"]}
-            ForceCommand printf 'Welcome\\nwithout an end of line'; eval "$SSH_ORIGINAL_COMMAND"
+            ForceCommand cd; printf 'Welcome\\nwithout an end of line'; eval "$SSH_ORIGINAL_COMMAND"
         """)
         self.config.write_text(f"""
             Host board

@@ -28,7 +28,7 @@ def test_devices_are_added_listed_and_removed():
         "pi",
         "ssh://ada@pi.local:2222",
         "--launcher",
-        "env 'A=b c'",
+        "env A='b c'",
         "--provider",
         "qnn",
         "--provider-option",
@@ -90,7 +90,7 @@ def test_a_devices_file_may_be_edited(tmp_path, text, error):
         assert listed["session_options"] == {"a": "1", "b": "2"}
 
 
-@pytest.mark.parametrize("device", ["local", "local://"])
+@pytest.mark.parametrize("device", ["", "local"])
 def test_this_machine_passes_the_test(device):
     models = report("device", "test", device)["models"]
     assert [(model["agrees"], model["ran_in_integers"]) for model in models] == [(True, 4), (True, 2)]
@@ -157,6 +157,39 @@ def test_shapes_are_checked_before_the_device_is_asked():
     ]:
         with pytest.raises(library.UsageError, match=message):
             library.onnx.compile("model.onnx", "other.onnx", shape={"x": wrong}, device="unreachable")
+
+
+def test_inputs_cannot_disagree_on_a_dimension():
+    onnx.save(build("g (float[N] x, float[N] z) => (float[N] y) { y = Add(x, z) }"), "model.onnx")
+    for command in (
+        ["profile", "--shape", "x=2", "--shape", "z=3"],
+        ["check", "--shape", "x=1:2:4", "--shape", "z=1:3:4"],
+    ):
+        assert "dimension 'N' both 2 and" in refusal(*command, "model.onnx", status=2)
+
+
+def test_fused_kernels_have_the_names_of_the_users_layers():
+    text = """g (float[1,4,8] x, float[8,8] W, float[8] B, float[8] G) => (float[1,4,8] y) {
+      [up] a = MatMul(x, W)  [act] b = Gelu(a)  [skip] c = Add(b, x)  [norm] y = LayerNormalization(c, G, B) }"""
+    onnx.save(build(text, opset=20, ir_version=9), "model.onnx")
+    assert [layer["source"] for layer in report("profile", "model.onnx", "--runs", 1)["layers"]] == [
+        "up",
+        "act",
+        "norm",
+    ]
+
+
+def test_a_components_device_may_be_settings_and_options_add_up():
+    onnx.save(build("g (float[N] file) => (float[N] y) { y = Neg(file) }"), "model.onnx")
+    device = {"address": "local://", "session_options": {"a": 1}}
+    invoker = ONNXRuntimeInvoker(
+        device=device, provider_config_overrides=ONNXRuntimeConfig(session_options={"b": 2})
+    )
+    result = invoker.run(HubContext(), "model.onnx", {"file": np.ones(2, np.float32)}, device=None)
+    assert result.output["y"].tolist() == [-1, -1]
+    assert result.devices["local://"].settings["session_options"] == {"a": "1", "b": "2"}
+    with pytest.raises(TypeError, match="such as ONNXRuntimeConfig"):
+        invoker.run(HubContext(), "model.onnx", "x.npy", provider_config_overrides={"provider": "cuda"})
 
 
 def test_python_is_told_who_holds_the_device(tmp_path, caplog, monkeypatch):

@@ -71,7 +71,7 @@ def test_deploy_searches_on_the_device_over_one_login(sshd):
     for command in (["check"], ["compile", "-o", "ready.onnx"], ["plan", "-o", "plan.json"]):
         planish(*command, "model.onnx", "--device", "board")
     judging = ["eval", "out/model.onnx", "--data", "samples.npy", "--reference", "model.onnx"]
-    assert report(*judging, "--device", "board") == report(*judging)
+    assert report(*judging, "--device", "board") | {"device": None} == report(*judging) | {"device": None}
     assert sshd.logins() == 1
     assert_nothing_left(sshd.work)
     assert sshd.work.stat().st_mode & 0o077 == 0
@@ -108,7 +108,7 @@ def test_uploads_are_cached_by_content_within_the_limit(sshd):
         text = "g (float[1,512] x, float[512,512] W) => (float[1,512] y) { y = MatMul(x, W) }"
         onnx.save(build(text, W=value), "model.onnx")
         planish(*PROFILE)
-        return {file: file.stat().st_ino for file in (sshd.work / "cache").iterdir()}
+        return {file: file.stat().st_ino for file in (sshd.work / "planish-cache").iterdir()}
 
     first = cache_after(1)
     assert len(first) == 1
@@ -122,7 +122,20 @@ def test_uploads_are_cached_by_content_within_the_limit(sshd):
     assert file in cache_after(2)
     assert len(last := cache_after(3)) == 2
     assert file not in last
-    assert len([*sshd.work.glob("planish-agent-*")]) == 1
+    [agent] = sshd.work.glob("planish-agent-*")
+    agent.write_bytes(b"")
+    library.onnx.profile("model.onnx", runs=1, device={"name": "board", "cache_mb": 0})
+    assert not [*(sshd.work / "planish-cache").iterdir()]
+
+
+def test_abandoned_jobs_are_removed_and_the_users_own_folders_are_not(sshd):
+    sshd.add()
+    for name in ("planish-job-old", "thesis"):
+        (sshd.work / "jobs" / name).mkdir(parents=True)
+        (sshd.work / "jobs" / name / "in-use").touch()
+        os.utime(sshd.work / "jobs" / name, (0, 0))
+    planish("device", "test", "board")
+    assert [folder.name for folder in (sshd.work / "jobs").iterdir()] == ["thesis"]
 
 
 def test_a_jump_host_from_the_users_configuration_applies(sshd):
@@ -236,6 +249,7 @@ def test_a_login_that_fails_says_why(sshd, fault, message):
     sshd.add()
     save_classifier()
     fault(sshd)
+    sshd.config.write_text("StrictHostKeyChecking no\n" + sshd.config.read_text())
     assert re.match(f"planish: error: device 'board': .*{message}", refusal(*PROFILE))
     assert not sshd.work.exists()
 

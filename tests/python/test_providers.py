@@ -46,10 +46,13 @@ def test_a_model_runs_on_the_provider():
     )
     np.testing.assert_allclose(np.load("y.npy"), run("model.onnx", x=x), atol=1e-4)
     assert report("device", "test", "gpu")["supported"]
+    assert library.device.test({"name": "gpu", "provider": "cpu"})["device"]["provider"] == "CPU"
+    with pytest.raises(library.Error, match="has the provider WebGpuExecutionProvider, not 'cuda'"):
+        library.device.test({"name": "gpu", "provider": "cuda"})
 
 
 def test_every_command_reports_nodes_that_go_back_to_the_cpu():
-    add_gpu(provider_options={"forceCpuNodeNames": "head/fc"})
+    add_gpu(provider_options={"forceCpuNodeNames": "head/fc"}, calibrates=True)
     save_classifier()
     assert (
         "kernels to the CPU: Gemm"
@@ -59,6 +62,7 @@ def test_every_command_reports_nodes_that_go_back_to_the_cpu():
         ["eval", "--data", "samples.npz"],
         ["invoke", "--data", "samples.npz", "-o", "y.npy"],
         ["compile", "-o", "c.onnx"],
+        ["quantize", "--calib", "samples.npz", "-o", "q.onnx"],
     ):
         assert "nodes to the CPU" in planish(*command, "model.onnx", "--device", "gpu").stderr
     assert "leaves nodes to the CPU" in planish("check", "model.onnx", "--device", "gpu").stdout

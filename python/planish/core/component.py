@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from .. import _core
 from .._options import spell_device, spell_value
 from .context import HubContext
-from .devices import ProviderConfig
+from .devices import Device, ProviderConfig
 from .records import ComponentOutput, DeviceLog, LoggedArtifact, LoggedMetric, RunLog, RunType
 
 Overrides = Iterable[ProviderConfig] | Mapping[Any, ProviderConfig] | ProviderConfig
@@ -63,17 +63,21 @@ class Component:
             raise TypeError(f"{type(self).__name__} has no option {name!r}, only: {', '.join(options)}")
         return options | dict(changes)
 
-    def _device(self, ctx: HubContext, name: str | None, overrides: Overrides | None) -> dict[str, Any]:
-        device = ctx.device(name)
+    def _device(self, device: Device, overrides: Overrides | None) -> dict[str, Any]:
         if isinstance(overrides, ProviderConfig):
             overrides = [overrides]
-        settings = dict(device.settings)
+        settings = _core.find_device(spell_device(device.settings))
         for config in [
             *device.configs,
             *(overrides.values() if isinstance(overrides, Mapping) else overrides or ()),
         ]:
+            if not isinstance(config, ProviderConfig):
+                raise TypeError(
+                    f"a config must be an object such as {self.config_type.__name__}, not {config!r}"
+                )
             if isinstance(config, self.config_type) or type(config) is ProviderConfig:
-                settings |= config.settings()
+                for name, value in config.settings().items():
+                    settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
         return _core.find_device(spell_device(settings))
 
     @contextlib.contextmanager
@@ -87,7 +91,10 @@ class Component:
         folder = ctx.artifact_base_dir / f"{log.started_at:%Y%m%d-%H%M%S}-{log.type.lower()}-{log.id[:8]}"
         ctx.runs.append(log)
         try:
-            device = self._device(ctx, options.pop("device"), options.pop("provider_config_overrides"))
+            device = self._device(
+                ctx.device(options.pop("device") or self.options["device"]),
+                options.pop("provider_config_overrides"),
+            )
             log.params = {name: spell_value(value) for name, value in options.items() if value is not None}
             yield Step(options, device, folder, log)
             log.status = "FINISHED"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._options import Path
+from .._options import DeviceName, Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,3 +44,11 @@ class Device:
 
     def __repr__(self) -> str:
         return f"Device({self.name!r})"
+
+
+def as_device(given: Device | DeviceName) -> Device:
+    if isinstance(given, Mapping):
+        return Device(**{"name": given.get("address", "local"), **given})
+    if not isinstance(given, Device | str):
+        raise TypeError(f"a device is a name, an address, a dict or a Device, not a {type(given).__name__}")
+    return Device(given) if isinstance(given, str) else given

@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import zipfile
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -19,7 +20,11 @@ def as_path(samples: Any) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="planish-") as folder:
         file = Path(folder) / ("samples.npz" if isinstance(samples, Mapping) else "samples.npy")
         if isinstance(samples, Mapping):
-            np.savez(file, **samples)
+            # np.savez could not take an input that is called "file".
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, array in samples.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array)
         else:
             np.save(file, samples)
         yield file

@@ -60,14 +60,17 @@ std::string_view remedy(const std::string& name) {
 }  // namespace
 
 Provider::Provider(const RuntimeSettings& settings) : options_(settings.provider_options) {
+  const std::string wanted = short_name(settings.provider);
+  if (wanted == "cpu") return;
   if (!settings.provider_library.empty()) {
-    device_ =
-        load_plugin(settings.provider_library, settings.provider.empty() ? "plugin" : settings.provider);
+    device_ = load_plugin(settings.provider_library, wanted.empty() ? "plugin" : settings.provider);
     name_ = api().EpDevice_EpName(device_);
+    if (!wanted.empty() && wanted != short_name(name_))
+      fail("the library '{}' has the provider {}, not '{}'", settings.provider_library, name_,
+           settings.provider);
     return;
   }
-  const std::string wanted = short_name(settings.provider);
-  if (wanted.empty() || wanted == "cpu") {
+  if (wanted.empty()) {
     if (!options_.empty()) fail("there are provider options, but no provider");
     return;
   }
