@@ -35,6 +35,7 @@ Score: TypeAlias = Callable[[list[Any], Sample], float]
 
 class TargetOptions(TypedDict, total=False):
     target: str
+    target_version: str
     device: DeviceName
     processor: str
     shape: Shapes

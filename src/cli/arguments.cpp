@@ -38,6 +38,9 @@ class Command {
     app_.add_option("MODEL", options_.job().model, "An ONNX file")->required()->type_name("");
     app_.add_option("--target", options_.job().target, "The runtime to build for: onnxruntime or tensorrt")
         ->type_name("T");
+    app_.add_option("--target-version", options_.job().settings["target_version"],
+                    "Of TensorRT, from 8.6 to 11 (10.3)")
+        ->type_name("V");
     app_.add_option("--device", options_.job().device, "The device to build for, from `planish device list`")
         ->type_name("D");
     setting("processor", "P", "any (default), or a faster form for x86-vnni, x86-avx2 or arm alone");

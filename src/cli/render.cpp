@@ -152,9 +152,16 @@ std::string render_transform(const Json& result) {
 }
 
 std::string render_quantize(const Json& result) {
-  return fmt::format("Calibrated on {} samples{}, for processor '{}'\n{}{}", result["samples"].get<int>(),
-                     result["cached"].get<bool>() ? " (cached)" : "", text(result["settings"]["processor"]),
-                     layer_summary(result["layers"]), wrote(result));
+  const Json& settings = result["settings"];
+  const std::string purpose =
+      text(settings["target_version"]).empty()
+          ? fmt::format("processor '{}'", text(settings["processor"]))
+          : fmt::format("{} {}", text(result["target"]), text(settings["target_version"]));
+  const std::string command = result["build_command"];
+  return fmt::format("Calibrated on {} samples{}, for {}\n{}{}{}", result["samples"].get<int>(),
+                     result["cached"].get<bool>() ? " (cached)" : "", purpose,
+                     layer_summary(result["layers"]), wrote(result),
+                     command.empty() ? "" : fmt::format("Build it with: {}\n", text(command)));
 }
 
 std::string render_compile(const Json& result) { return comparison(result["check"]) + wrote(result); }

@@ -39,7 +39,8 @@ Job::Job(const JobOptions& options, Progress& progress, std::shared_ptr<Device> 
   Settings settings = given_settings(options, given_);
   const auto choose_target = [&] {
     settings_ = parse_settings(settings);
-    target_ = make_target(resolve_target(options, given_), settings_.processor);
+    target_ = make_target(resolve_target(options, given_), settings_.processor, settings_.target_version);
+    settings_.target_version = target_.description.version;
     fit_to_target(settings_.scheme, settings, target_.description);
   };
   // What the user typed is checked before the device is asked, for which there may be a queue.
@@ -86,7 +87,7 @@ void Job::adopt_recorded_processor() {
   }
   settings_.processor = built_for;
   plan_.settings = to_settings(settings_);
-  target_.description = make_target(plan_.target, built_for).description;
+  target_.description = make_target(plan_.target, built_for, settings_.target_version).description;
 }
 
 void Job::set_samples(std::optional<size_t> samples) {

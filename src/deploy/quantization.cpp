@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/installation.h"
+#include "base/shell.h"
 #include "deploy/build_record.h"
 #include "deploy/loading.h"
 #include "deploy/samples.h"
@@ -84,7 +85,12 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
   require_writable(output);
   Quantizer quantizer(job, *data, metric_for(job, options.calibration, {}), options.cache, progress);
   const Recipe recipe = quantizer.make(job.requests(), job.settings().recovery);
-  Model model = quantizer.build(recipe);
+  Deliverable result{quantizer.build(recipe)};
+  if (job.target().finish)
+    result = job.target().finish(std::move(result.model), *recipe.model, *data, progress);
+  if (!result.note.empty()) job.note(result.note);
+  Model& model = result.model;
+  if (!result.command.empty()) result.command.push_back(result.file_option + output.string());
   if (!recipe.parameters.weights.empty()) record_build(model, job);
   progress.begin("Writing");
   const auto files = save_model(model, output);
@@ -95,6 +101,7 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
           {"cached", recipe.cached},
           {"recovery", to_string(recipe.recovery)},
           {"layers", count_layers(job.placement())},
+          {"build_command", shell_line(result.command)},
           {"size_bytes", total_size(files)},
           {"float_size_bytes", total_size(job.original().files)},
           {"notes", job.plan().notes}};

@@ -35,6 +35,8 @@ BuildSettings parse_settings(const Settings& settings) {
   for (const auto& [key, text] : settings) {
     if (key == "processor") {
       read.processor = parse_processor(text);
+    } else if (key == "target_version") {
+      read.target_version = text;
     } else if (key == "shape") {
       read.shape = text;
     } else if (key == "method") {
@@ -73,6 +75,7 @@ void fit_to_target(Scheme& scheme, const Settings& given, const Description& tar
 Settings to_settings(const BuildSettings& settings) {
   const auto& [activations, weights] = settings.scheme;
   return {{"processor", std::string(to_string(settings.processor))},
+          {"target_version", settings.target_version},
           {"shape", settings.shape},
           {"method", std::string(to_string(activations.method))},
           {"percentile", fmt::to_string(activations.percentile)},

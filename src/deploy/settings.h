@@ -8,6 +8,7 @@ namespace planish {
 /// The settings of a plan, read. With the same model and samples they give the same result.
 struct BuildSettings {
   Processor processor = Processor::any;
+  std::string target_version;
   /// As parse_shapes reads it.
   std::string shape;
   Scheme scheme;

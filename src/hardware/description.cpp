@@ -7,6 +7,7 @@ namespace planish {
 Json to_json(const Description& description) {
   const Arithmetic& arithmetic = description.arithmetic;
   return {{"target", description.target},
+          {"version", description.version},
           {"processor", to_string(description.processor)},
           {"opset", description.opset},
           {"activation_type", to_string(arithmetic.activation_type)},

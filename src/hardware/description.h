@@ -33,6 +33,8 @@ struct Description {
   /// Older models are converted to this opset.
   int64_t opset = 0;
   Arithmetic arithmetic;
+  /// Of its compiler; empty if that makes no difference.
+  std::string version;
 };
 
 Json to_json(const Description& description);

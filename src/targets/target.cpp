@@ -10,8 +10,8 @@
 
 namespace planish {
 
-Target make_target(std::string_view name, Processor processor) {
-  static const std::map<std::string_view, Target (*)(Processor)> registry{
+Target make_target(std::string_view name, Processor processor, std::string_view version) {
+  static const std::map<std::string_view, Target (*)(Processor, std::string_view)> registry{
       {"onnxruntime", onnxruntime_target},
       {"tensorrt", tensorrt_target},
   };
@@ -19,7 +19,7 @@ Target make_target(std::string_view name, Processor processor) {
   if (entry == registry.end()) {
     fail<UsageError>("target '{}' is not one of: {}", name, fmt::join(registry | std::views::keys, ", "));
   }
-  return entry->second(processor);
+  return entry->second(processor, version);
 }
 
 }  // namespace planish

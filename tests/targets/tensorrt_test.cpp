@@ -1,4 +1,7 @@
+#include "rewrite/equivalence.h"
+#include "support/errors.h"
 #include "support/quantization.h"
+#include "targets/tensorrt/target.h"
 
 namespace planish {
 namespace {
@@ -62,6 +65,74 @@ TEST(TensorRtCheck, RefusesTheFormsOfOnnxRuntime) {
               ElementsAre(problem("uint8"), problem("uint8"), problem("int32")));
   EXPECT_THAT(check(normalized("g (float[2,2] x) => (float y) { y = Det(x) }")),
               ElementsAre(problem("does not have")));
+}
+
+std::vector<std::string> errors(std::string_view text, std::string_view version, int64_t opset = 20) {
+  std::vector<std::string> problems;
+  for (const Finding& finding :
+       make_target("tensorrt", Processor::any, version).check(normalized(text, opset))) {
+    if (finding.severity == Finding::Severity::error) problems.push_back(finding.problem);
+  }
+  return problems;
+}
+
+TEST(TensorRtCheck, KnowsWhenAnOperatorCame) {
+  constexpr const char* gelu = "g (float[2] x) => (float[2] y) { y = Gelu(x) }";
+  EXPECT_THAT(errors(gelu, "8.6.1"), ElementsAre(HasSubstr("from 10.1 on")));
+  EXPECT_THAT(errors(gelu, ""), IsEmpty());
+  constexpr const char* volume =
+      "g (float[1,1,2,2,2] x, float[1,2,2,2,3] g) => (float[1,1,2,2,2] y) { y = GridSample(x, g) }";
+  EXPECT_THAT(errors(volume, "11"), ElementsAre(HasSubstr("four axes")));
+  EXPECT_THAT(errors(volume, "11.2"), IsEmpty());
+  for (const char* version : {"8.5", "12", "ten", "10."})
+    EXPECT_THAT([&] { errors(gelu, version); }, fails_with("8.6 to 11"));
+}
+
+TEST(TensorRtCheck, NamesEachRestriction) {
+  for (const auto& [nodes, problem] : std::vector<std::pair<std::string, std::string>>{
+           {"y = MaxPool<kernel_shape = [2,2], dilations = [2,2]>(x)", "dilated"},
+           {"y, i = MaxPool<kernel_shape = [2,2]>(x)", "indices"},
+           {"y = Resize<mode = \"linear\", antialias = 1>(x, \"\", twice)", "antialiases"},
+           {"y = ReduceSum(x, n)", "axes are computed"},
+           {"y, i = TopK(x, many)", "3840"},
+           {"q = QuantizeLinear<axis = 1>(x, twice, zeros) y = DequantizeLinear<axis = 1>(q, twice, zeros)",
+            "of an activation"},
+           {"q = QuantizeLinear(W, twice, zeros) w = DequantizeLinear(q, twice, zeros) y = Conv(x, w)",
+            "no axis"},
+           {"q = QuantizeLinear<axis = 1>(W, twice, zeros) w = DequantizeLinear<axis = 1>(q, twice, zeros) y "
+            "= Conv(x, w)",
+            "along the output channels"},
+           {"s = ReduceMax<keepdims = 0>(x) q = QuantizeLinear(x, s, zero) y = DequantizeLinear(q, s, zero)",
+            "not constant"},
+           {"y = Resize<mode = \"cubic\">(x, \"\", twice)", ""}}) {
+    const auto found =
+        errors(fmt::format(R"(g (float[1,4,6,?] x, int64[1] n, float[4,4,1,1] W) => (float[?,?,?,?] y)
+        <float[4] twice = {{1,1,2,2}}, int8[4] zeros = {{0,0,0,0}}, int8 zero = {{0}}, int64[1] many = {{4000}}> {{ {} }})",
+                           nodes),
+               "10.3");
+    EXPECT_EQ(found.empty(), problem.empty()) << nodes;
+    EXPECT_THAT(found, testing::Each(HasSubstr(problem))) << nodes;
+  }
+}
+
+TEST(TensorRtForms, Opset17ComputesTheSame) {
+  const Model model = normalized(
+      R"(g (float[1,5,4,4] x, float[1,2,2,2] grid) => (float[1,2,4,4] a, float[1,1,4,4] c, float[1,2] m, float[1,5,2,2] s)
+      <int64[2] axes = {2, 3}> {
+    p, q, r = Split<axis = 1, num_outputs = 3>(x)
+    a = Gelu(p)  b = Gelu<approximate = "tanh">(q)  c = Mish(r)  m = ReduceMean<keepdims = 0>(b, axes)
+    i = AveragePool<kernel_shape = [2,2], dilations = [1,1]>(x)  s = GridSample(i, grid) })");
+  const Model lowered = tensorrt::to_opset_17(model);
+  check_links(lowered);
+  check_model(lowered);
+  EXPECT_EQ(lowered.opset(), 17);
+  EXPECT_THAT(tensorrt::check(lowered, {8, 6}), IsEmpty());
+  EXPECT_LT(require_same_results(onnxruntime(), model, lowered, std::nullopt).error, 1e-5);
+  EXPECT_THAT(
+      [] {
+        tensorrt::to_opset_17(normalized("g (int32[2] x) => (int32[2] y) { [flip] y = BitwiseNot(x) }"));
+      },
+      fails_with("'flip'", "opset 17"));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "targets/onnxruntime/target.h"
 
+#include "base/error.h"
 #include "patterns/patterns.h"
 
 namespace planish {
@@ -20,7 +21,9 @@ Arithmetic arithmetic_on(Processor processor) {
 
 }  // namespace
 
-Target onnxruntime_target(Processor processor) {
+Target onnxruntime_target(Processor processor, std::string_view version) {
+  if (!version.empty())
+    fail<UsageError>("onnxruntime takes no target version: its files are the same for all");
   // Opset 20 has Gelu, and loads in ONNX Runtime 1.17 and later.
   const Description description{"onnxruntime", processor, 20, arithmetic_on(processor)};
   Patterns lower = simplification_patterns();

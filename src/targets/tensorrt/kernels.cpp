@@ -5,7 +5,7 @@
 #include "quant/kernel_rules.h"
 #include "targets/tensorrt/target.h"
 
-namespace planish {
+namespace planish::tensorrt {
 namespace {
 
 std::string obstacle(const Node& node, int64_t opset) {
@@ -41,7 +41,7 @@ KernelRule follower(const std::string& name, const Expr& expr, Role role) {
 
 }  // namespace
 
-std::vector<KernelRule> tensorrt_kernels() {
+std::vector<KernelRule> kernels() {
   return {
       depthwise(),
       weighted("int8-conv", convolution().as(kernel_main)),
@@ -58,4 +58,4 @@ std::vector<KernelRule> tensorrt_kernels() {
       without_integer_form(obstacle)};
 }
 
-}  // namespace planish
+}  // namespace planish::tensorrt
