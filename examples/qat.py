@@ -1,9 +1,8 @@
-"""Quantizes a small network to 4 bits, and wins back by training what that costs.
+"""Quantizes a small network, with activations of 2 bits, and wins back by training what that costs.
 
     python examples/qat.py OUT [--data FOLDER]
 
-The data is Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017), as Debian's package dataset-fashion-mnist installs
-it.
+The data is Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017), from Debian's package dataset-fashion-mnist.
 Each accuracy is that of an exported file, in ONNX Runtime, on the 10,000 test images.
 """
 
@@ -86,18 +85,17 @@ def main() -> None:
     model = network()
     train(model, training, epochs=3, rate=1e-2)
     in_float = exported_accuracy(model, arguments.out / "float.onnx", test)
-    print(f"Float:              {in_float:.2f}%")
+    print(f"Float:      {in_float:.2f}%")
 
     fused = planish.transform(model, training[0][:1], ONNXRUNTIME_PATTERNS).model
-    four_bits = TensorQuantConfig(n_bits=4, learn_scale=True)
-    config = QuantConfig(activation=four_bits, weight=four_bits, samples=512)
+    config = QuantConfig(activation=TensorQuantConfig(n_bits=2, learn_scale=True), samples=512)
     quantized = quantize(fused, config=config, forward_loop=lambda module: module(training[0][:512]))
     calibrated = exported_accuracy(quantized, arguments.out / "ptq.onnx", test)
-    print(f"4 bits, calibrated: {calibrated:.2f}%")
+    print(f"Calibrated: {calibrated:.2f}%")
 
-    train(quantized, training, epochs=2, rate=3e-3, freeze_at=0.8)
+    train(quantized, training, epochs=3, rate=3e-3, freeze_at=0.8)
     trained = exported_accuracy(quantized, arguments.out / "qat.onnx", test)
-    print(f"4 bits, trained:    {trained:.2f}%")
+    print(f"Trained:    {trained:.2f}%")
     print(f"Training won back {trained - calibrated:.2f} of the {in_float - calibrated:.2f} points.")
 
 

@@ -64,9 +64,11 @@ auto transform(Model& model, const Patterns& convert, const Patterns& fuse,
   const Plan plan = interruptibly(
       [&](Progress& progress) { return transform_trainable(model, convert, fuse, disabled, progress); });
   std::vector<std::tuple<std::string, std::string, std::vector<std::string>, std::string, bool>> steps;
+  steps.reserve(plan.steps.size());
   for (const Step& step : plan.steps)
     steps.emplace_back(step.id, step.pattern, step.nodes, step.group, step.apply);
   std::vector<std::tuple<std::string, std::string, std::string, std::string>> refusals;
+  refusals.reserve(plan.refusals.size());
   for (const Refusal& refusal : plan.refusals)
     refusals.emplace_back(refusal.pattern, refusal.node, to_string(refusal.why), refusal.message);
   return std::pair(steps, refusals);

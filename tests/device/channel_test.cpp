@@ -39,7 +39,7 @@ TEST(Channel, StrayTextAndAnEarlyEndAreErrors) {
 }
 
 TEST(Shell, WordsStayText) {
-  const std::string word = "a 'b' \"$HOME\" `c` \\ *;";
+  const std::string word = R"(a 'b' "$HOME" `c` \ *;)";
   const Process shell({"sh", "-c", shell_line(std::vector<std::string>{"printf", "%s", word})});
   std::string printed(word.size(), ' ');
   Channel(shell.socket(), -1).read(std::as_writable_bytes(std::span(printed)), wait_briefly);

@@ -50,7 +50,7 @@ double squared_error(const std::vector<float>& values, const Range& range) {
 
 TEST(Ranges, ACrowdedNegativeSideOfOneOrTwoStepsIsNotRoundedOneWay) {
   // As after SiLU: most values lie near -0.25, and a few outliers set the step.
-  for (float reach = 25; reach < 60; ++reach) {
+  for (int reach = 25; reach < 60; ++reach) {
     std::vector<float> values =
         quantiles([=](double p) { return p < 0.8 ? -0.28 + p * p / 4 : reach * std::pow(5 * p - 4, 60); });
     const Encoding encoding = Encoding::covering(range_of(values, {mse}));

@@ -92,7 +92,7 @@ TEST(TensorRtCheck, NamesEachRestriction) {
   for (const auto& [nodes, problem] : std::vector<std::pair<std::string, std::string>>{
            {"y = MaxPool<kernel_shape = [2,2], dilations = [2,2]>(x)", "dilated"},
            {"y, i = MaxPool<kernel_shape = [2,2]>(x)", "indices"},
-           {"y = Resize<mode = \"linear\", antialias = 1>(x, \"\", twice)", "antialiases"},
+           {R"(y = Resize<mode = "linear", antialias = 1>(x, "", twice))", "antialiases"},
            {"y = ReduceSum(x, n)", "axes are computed"},
            {"y, i = TopK(x, many)", "3840"},
            {"q = QuantizeLinear<axis = 1>(x, twice, zeros) y = DequantizeLinear<axis = 1>(q, twice, zeros)",
@@ -104,7 +104,7 @@ TEST(TensorRtCheck, NamesEachRestriction) {
             "along the output channels"},
            {"s = ReduceMax<keepdims = 0>(x) q = QuantizeLinear(x, s, zero) y = DequantizeLinear(q, s, zero)",
             "not constant"},
-           {"y = Resize<mode = \"cubic\">(x, \"\", twice)", ""}}) {
+           {R"(y = Resize<mode = "cubic">(x, "", twice))", ""}}) {
     const auto found =
         errors(fmt::format(R"(g (float[1,4,6,?] x, int64[1] n, float[4,4,1,1] W) => (float[?,?,?,?] y)
         <float[4] twice = {{1,1,2,2}}, int8[4] zeros = {{0,0,0,0}}, int8 zero = {{0}}, int64[1] many = {{4000}}> {{ {} }})",
