@@ -16,6 +16,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--processors", type=int, default=2)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", choices=["calibrate", "step"])
     arguments = parser.parse_args()
     use_processors(arguments.processors)
 
@@ -24,6 +25,8 @@ def main() -> None:
         ("calibrate", "Quantizing on 32 batches of 8", ["planish", "planish-onnxruntime", "pt2e"]),
         ("step", "A training step on a batch of 8", ["float", "planish", "planish-onnxruntime", "pt2e"]),
     ]:
+        if arguments.only not in (None, job):
+            continue
         runs = in_turn({tool: [*JOB, job, tool, arguments.device] for tool in tools}, arguments.rounds)
         rows = [
             [tool, f"{run.seconds:.3f}", f"{runs['pt2e'].seconds / run.seconds:.2f}x", f"{run.peak_mb:.0f}"]

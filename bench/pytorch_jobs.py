@@ -37,7 +37,8 @@ def quantized(tool: str, model: nn.Module, batches: list[torch.Tensor], for_trai
             fused, config=QuantConfig(recovery="none"), forward_loop=lambda m: run_on(m, batches)
         )
         return module.train(for_training)
-    exported = torch.export.export(model.train(for_training), (batches[0],)).module()
+    # Its x86 quantizer fails on the graph of a non-strict export.
+    exported = torch.export.export(model.train(for_training), (batches[0],), strict=True).module()
     quantizer = x86.X86InductorQuantizer().set_global(
         x86.get_default_x86_inductor_quantization_config(is_qat=for_training)
     )

@@ -78,15 +78,16 @@ def test_an_ordinary_loop_trains_and_the_file_follows(device, learn_scale, autoc
     )
 
 
-def test_gradients_pass_straight_through_where_nothing_clips(device):
-    stub = QuantStub("x", _core.Encoding(0.5, 128, 120, 135), signed=True, learn_scale=True).to(device)
+@pytest.mark.parametrize("learn_scale", [False, True])
+def test_gradients_pass_straight_through_where_nothing_clips(device, learn_scale):
+    stub = QuantStub("x", _core.Encoding(0.5, 128, 120, 135), signed=True, learn_scale=learn_scale).to(device)
     x = torch.tensor([-9.0, -0.7, 0.2, 3.6, 9.0], device=device, requires_grad=True)
     y = stub(x)
     y.sum().backward()
     assert y.tolist() == [-4, -0.5, 0, 3.5, 3.5]
     assert x.grad.tolist() == [0, 1, 1, 1, 0]
     # Each clipped value moves with the scale, and each other by its rounding error.
-    assert stub.log_factor.grad.item() == pytest.approx(-4 + 0.2 - 0.2 - 0.1 + 3.5)
+    assert not learn_scale or stub.log_factor.grad.item() == pytest.approx(-4 + 0.2 - 0.2 - 0.1 + 3.5)
 
 
 def test_training_rounds_the_weights_as_they_will_be_folded(device):
@@ -156,6 +157,21 @@ def test_copies_and_saved_forms_go_on_alike(device, tmp_path):
         train(other, 1, device)
         assert not other.FusedConvBNAct_0.bn.training
     assert planish.export(module, tmp_path / "a.onnx").read_bytes() == written
+
+
+@pytest.mark.parametrize("patterns", [None, ONNXRUNTIME_PATTERNS])
+def test_the_module_that_calibrates_computes_the_same_in_both_modes(patterns):
+    model = small_resnet()
+
+    def loop(module):
+        for training in (False, True, False):
+            assert_same(module.train(training)(images(4)), model.train(training)(images(4)))
+
+    quantize(
+        planish.transform(model, images(1), patterns).model,
+        config=QuantConfig(recovery="none"),
+        forward_loop=loop,
+    )
 
 
 def test_counting_on_the_device_gives_the_same_scale(device):

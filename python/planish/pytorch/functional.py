@@ -52,7 +52,7 @@ def _gain(norm: Any, weight: torch.Tensor, axis: int) -> torch.Tensor:
     return gain.reshape([-1 if other == axis else 1 for other in range(weight.dim())])
 
 
-def _folded(
+def folded(
     norm: Any, weight: torch.Tensor, bias: torch.Tensor | None, axis: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
     gain = _gain(norm, weight, axis)
@@ -86,7 +86,7 @@ def run_layer(
         return normalized
     with outside_the_trace():
         if norm is not None:
-            weight, bias = _folded(norm, weight, bias, quantizer.axis)
+            weight, bias = folded(norm, weight, bias, quantizer.axis)
     if not export_form():
         return _apply(layer, x, quantizer(weight), bias)
     if isinstance(layer, nn.Linear) and x.dim() != 2:

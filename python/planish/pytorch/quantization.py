@@ -13,6 +13,7 @@ from .calibration import Observer, Reservoir
 from .calling import Examples, name_arguments
 from .config import QuantConfig, Skipped
 from .graph import Graph, module_path, to_core
+from .hastening import hasten
 from .modules import FusedModule, RaisedModule
 from .patterns import target_patterns
 from .quantizers import Quantizer, QuantStub, WeightFakeQuantize
@@ -83,6 +84,8 @@ def _calibrate(
     observers = {site.source: Observer(site.source) for site in sites}
     module = raise_graph(graph, fused.inputs, fused.outputs, False, Quantizers(sites, observers))
     reservoir = Reservoir(fused.inputs.ports, kept)
+    if graph.device.type == "cpu":
+        hasten(module)
     with module.inputs.register_forward_hook(reservoir.add), torch.no_grad():
         loop(module)
     if not reservoir.calls:

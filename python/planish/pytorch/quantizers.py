@@ -57,8 +57,16 @@ class _Round(torch.autograd.Function):
         ctx: Any, x: torch.Tensor, step: torch.Tensor, low: Any, high: Any, may_clip: bool
     ) -> torch.Tensor:
         steps = x.float() / step
+        ctx.bounds = None
         if not (ctx.needs_input_grad[1] or (may_clip and ctx.needs_input_grad[0])):
             ctx.save_for_backward(None, None)
+            codes = steps.round_().clamp_(low, high) if may_clip else steps.round_()
+            return codes.mul_(step).to(x.dtype)
+        if not ctx.needs_input_grad[1] and x.is_cpu and step.dim() == 0 and not torch.compiler.is_compiling():
+            # Reading the bounds as numbers is free here, and then x itself can stand for a mask.
+            low, high, size = float(low), float(high), float(step)
+            ctx.bounds = (low - 0.5) * size, (high + 0.5) * size
+            ctx.save_for_backward(x)
             return steps.round_().clamp_(low, high).mul_(step).to(x.dtype)
         nearest = steps.round() if ctx.needs_input_grad[1] else steps.round_()
         codes = nearest.clamp(low, high)
@@ -71,6 +79,8 @@ class _Round(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        if ctx.bounds:
+            return torch.ops.aten.hardtanh_backward(gradient, *ctx.saved_tensors, *ctx.bounds), *[None] * 4
         inside, by_step = ctx.saved_tensors
         for_step = None if by_step is None else (gradient * by_step).sum_to_size(ctx.step_shape)
         return gradient if inside is None else torch.where(inside, gradient, 0), for_step, None, None, None
