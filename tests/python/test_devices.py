@@ -170,7 +170,8 @@ def test_inputs_cannot_disagree_on_a_dimension():
 
 def test_fused_kernels_have_the_names_of_the_users_layers():
     text = """g (float[1,4,8] x, float[8,8] W, float[8] B, float[8] G) => (float[1,4,8] y) {
-      [up] a = MatMul(x, W)  [act] b = Gelu(a)  [skip] c = Add(b, x)  [norm] y = LayerNormalization(c, G, B) }"""
+      [up] a = MatMul(x, W)  [act] b = Gelu(a)  [skip] c = Add(b, x)
+      [norm] y = LayerNormalization(c, G, B) }"""
     onnx.save(build(text, opset=20, ir_version=9), "model.onnx")
     assert [layer["source"] for layer in report("profile", "model.onnx", "--runs", 1)["layers"]] == [
         "up",

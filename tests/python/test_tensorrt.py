@@ -56,7 +56,8 @@ def test_each_version_gets_its_form(name, version, opset, flags, floats):
 
 @pytest.mark.parametrize("version", ["8.6", "10.3", "11"])
 def test_what_would_overflow_stays_in_fp32(version):
-    text = """g (float[N,32] x, float[32,32] W1, float[32,32] W2, float[32] Gain, float[32,32] W3) => (float[N,32] y) {
+    text = """
+    g (float[N,32] x, float[32,32] W1, float[32,32] W2, float[32] Gain, float[32,32] W3) => (float[N,32] y) {
       [first] a = Gemm(x, W1)  b = Tanh(a)  [huge] c = Gemm(b, W2)  [norm] d = LayerNormalization(c, Gain)
       e = Tanh(d)  [last] y = Gemm(e, W3) }"""
     x = normal(32, 32)

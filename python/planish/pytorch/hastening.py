@@ -31,7 +31,8 @@ class _ConvNorm(nn.Module):
                 state,
                 (kernel.contiguous(memory_format=torch.channels_last), shift),
             )
-        return self.conv._conv_forward(x, *self.operands)
+        result: torch.Tensor = self.conv._conv_forward(x, *self.operands)
+        return result
 
 
 def _add_to(own: torch.Tensor, other: Any) -> torch.Tensor:
