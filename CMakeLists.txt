@@ -30,6 +30,7 @@ add_custom_target(product)
 
 find_package(PkgConfig REQUIRED)
 include(cmake/Layers.cmake)
+include(cmake/Embed.cmake)
 
 # A folder may use those before it, never those after it.
 set(PLANISH_LAYERS base runtime device agent data metrics graph hardware rewrite patterns quant recovery targets deploy training cli)

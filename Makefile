@@ -80,11 +80,11 @@ build/providers/.complete: tests/providers/environment.yml build/env/.complete
 	@touch $@
 
 test-families: build
-	pytest -m 'families or not families' tests/python/test_torch_families.py
+	pytest -m 'families or not families' tests/python/test_torch_families.py tests/python/test_tensorrt_models.py
 
 # The environment's PyTorch is for the CPU, so this takes an interpreter that has Planish and a CUDA build of it.
 test-gpu: env
-	$(or $(PYTHON),python) -m pytest -m gpu tests/python/test_torch_training.py
+	$(or $(PYTHON),python) -m pytest -m gpu tests/python/test_gpu.py tests/python/test_torch_training.py
 
 lint: build/release/build.ninja
 	@clang-format --dry-run --Werror $(CPP_FILES)

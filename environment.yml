@@ -16,6 +16,7 @@ dependencies:
   - pkg-config
   # C++ libraries
   - cli11 >=2.4
+  - cpp-httplib >=0.30
   - eigen >=3.4
   - fmt >=11
   - indicators
@@ -24,11 +25,13 @@ dependencies:
   - libjpeg-turbo >=3
   - libonnx >=1.22,<1.23
   - libpng
+  - libsqlite >=3.45
   - libutf8proc
   - libwebp
   - libzip
   - nlohmann_json >=3.11
   - onnxruntime-cpp >=1.19 *cpu*
+  - openssl >=3
   - taskflow >=4,<5
   - xxhash >=0.8
   - zlib
@@ -57,3 +60,4 @@ dependencies:
   - pip
   - pip:
       - onnxscript >=0.7,<0.8
+      - onnxsim >=0.8,<0.9

@@ -87,7 +87,8 @@ void def_options(nb::module_& module) {
   nb::class_<DataOptions>(module, "DataOptions").def(nb::init<Path, PreprocessOptions, Path>());
   nb::class_<QuantizeOptions>(module, "QuantizeOptions").def(nb::init<JobOptions, DataOptions, bool>());
   nb::class_<DeployOptions>(module, "DeployOptions")
-      .def(nb::init<QuantizeOptions, Path, int, MetricOptions, double, std::optional<double>, std::string>());
+      .def(nb::init<QuantizeOptions, Path, int, MetricOptions, double, std::optional<double>, std::string,
+                    int>());
   nb::class_<MetricOptions>(module, "MetricOptions")
       .def(nb::init<>())
       .def_rw("name", &MetricOptions::name)
@@ -119,7 +120,7 @@ NB_MODULE(_core, module) {
   def_command<JobOptions>(module, "check", check);
   def_command<JobOptions, Path>(module, "plan", write_plan);
   def_command<JobOptions, Path>(module, "transform", transform);
-  def_command<JobOptions, Path>(module, "compile", compile);
+  def_command<QuantizeOptions, Path>(module, "compile", compile);
   def_command<QuantizeOptions, Path>(module, "quantize", quantize);
   def_command<DeployOptions, Path>(module, "deploy", deploy);
   def_command<ProfileOptions>(module, "profile", profile);
@@ -134,5 +135,5 @@ NB_MODULE(_core, module) {
   def_command<>(module, "list_devices", [](Progress&) { return list_devices(); });
   def_command<std::string>(module, "remove_device",
                            [](const std::string& name, Progress&) { return remove_device(name); });
-  def_command<std::string>(module, "test_device", test_device);
+  def_command<std::string, std::string>(module, "test_device", test_device);
 }

@@ -6,6 +6,7 @@
 #include "bindings.h"
 #include "data/feed_list.h"
 #include "graph_parts.h"
+#include "runtime/tensorrt/trtexec.h"
 #include "training/quantization.h"
 
 namespace planish {
@@ -103,6 +104,14 @@ void def_training(nb::module_& module) {
       .def_ro("layer", &WeightSite::layer)
       .def_ro("norm", &WeightSite::norm);
   def_quantization(module);
+  module.def("finish_for_tensorrt", [](const Model& model, const std::string& version, Feed sample) {
+    const FeedList data({std::move(sample)});
+    return interruptibly([&](Progress& progress) {
+      const Compiler compiler = *make_target("tensorrt", Processor::any, version).compiler;
+      Deliverable finished = compiler.finish(model, compiler.large_tensors(model, data, progress), true);
+      return std::pair(std::move(finished.model), tensorrt::build_flags({finished.precisions}));
+    });
+  });
   module.def("freeze", [](const Model& model) {
     return interruptibly([&](Progress& progress) { return freeze(model, progress); });
   });

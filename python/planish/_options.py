@@ -38,12 +38,14 @@ class TargetOptions(TypedDict, total=False):
     target_version: str
     device: DeviceName
     processor: str
+    floats: str
     shape: Shapes
 
 
 class PlanOptions(TargetOptions, total=False):
     plan: Path
     skip: Sequence[str]
+    precision: str
     method: str
     percentile: float
     activations: str
@@ -65,6 +67,10 @@ class ImageOptions(TypedDict, total=False):
     pad: int
     bgr: bool
     pixel_range: int
+
+
+class CompileOptions(TargetOptions, ImageOptions, total=False):
+    pass
 
 
 class QuantizeOptions(PlanOptions, ImageOptions, total=False):

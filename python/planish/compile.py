@@ -7,11 +7,27 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack
 
 from . import _options, onnx
-from .core import Component, ComponentOutput, Device, HubContext, LoggedArtifact, ONNXRuntimeConfig, RunType
+from .core import (
+    Component,
+    ComponentOutput,
+    Device,
+    HubContext,
+    LoggedArtifact,
+    ONNXRuntimeConfig,
+    RunType,
+    TrtexecConfig,
+)
 from .core.component import Overrides
 from .core.samples import as_path
 
-__all__ = ["CompiledModel", "Compiler", "ONNXRuntimeCompiledModel", "ONNXRuntimeCompiler"]
+__all__ = [
+    "CompiledModel",
+    "Compiler",
+    "ONNXRuntimeCompiledModel",
+    "ONNXRuntimeCompiler",
+    "TensorRTCompiledModel",
+    "TensorRTCompiler",
+]
 
 
 @dataclass(frozen=True)
@@ -31,6 +47,10 @@ class ONNXRuntimeCompiledModel(CompiledModel):
     """An ONNX file."""
 
 
+class TensorRTCompiledModel(CompiledModel):
+    """An engine."""
+
+
 class CompileOptions(TypedDict, total=False):
     device: Device | _options.DeviceName | None
     provider_config_overrides: Overrides | None
@@ -41,13 +61,15 @@ class CompileOptions(TypedDict, total=False):
     per_channel: bool
     quantize_options: _options.QuantizeOptions | None
     """Any others of `planish.onnx.quantize`."""
+    floats: str | None
+    """For TensorRT, "fp16" or "fp32"."""
 
 
 Compiled = TypeVar("Compiled", bound=CompiledModel)
 
 
 class Compiler(Component, Generic[Compiled]):
-    """Builds an ONNX file for a device, in INT8 if there is calibration data, and loads it there."""
+    """Builds an ONNX file for a device, in INT8 if there is calibration data, and loads or compiles it there."""
 
     run_type = RunType.COMPILE
     defaults: ClassVar[Mapping[str, Any]] = {
@@ -56,6 +78,7 @@ class Compiler(Component, Generic[Compiled]):
         "calibration_method": "mse",
         "per_channel": True,
         "quantize_options": None,
+        "floats": None,
     }
     target: ClassVar[str]
     file_name: ClassVar[str]
@@ -73,6 +96,7 @@ class Compiler(Component, Generic[Compiled]):
                 "target": self.target,
                 "device": step.device,
                 "shape": step.options["input_shape"],
+                "floats": step.options["floats"],
             }
             if step.options["calibration_data"] is not None:
                 settings = {
@@ -94,3 +118,10 @@ class ONNXRuntimeCompiler(Compiler[ONNXRuntimeCompiledModel]):
     file_name = "model.onnx"
     config_type = ONNXRuntimeConfig
     result_type = ONNXRuntimeCompiledModel
+
+
+class TensorRTCompiler(Compiler[TensorRTCompiledModel]):
+    target = "tensorrt"
+    file_name = "model.engine"
+    config_type = TrtexecConfig
+    result_type = TensorRTCompiledModel

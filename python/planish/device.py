@@ -16,9 +16,9 @@ def list() -> dict[str, Any]:
     return _core.list_devices()
 
 
-def test(device: DeviceName) -> dict[str, Any]:
+def test(device: DeviceName, target: str = "") -> dict[str, Any]:
     """Run small models on a device, and compare them with their simulation."""
-    return _core.test_device(spell_device(device))
+    return _core.test_device(spell_device(device), target)
 
 
 def remove(name: str) -> dict[str, Any]:

@@ -6,11 +6,27 @@ from typing import Any, Generic, TypedDict, TypeVar, Unpack
 import numpy as np
 
 from . import _options, onnx
-from .core import Component, ComponentOutput, Device, HubContext, LoggedArtifact, ONNXRuntimeConfig, RunType
+from .core import (
+    Component,
+    ComponentOutput,
+    Device,
+    HubContext,
+    LoggedArtifact,
+    ONNXRuntimeConfig,
+    RunType,
+    TrtexecConfig,
+)
 from .core.component import Overrides
 from .core.samples import as_path
 
-__all__ = ["InvocationResult", "Invoker", "ONNXRuntimeInvocationResult", "ONNXRuntimeInvoker"]
+__all__ = [
+    "InvocationResult",
+    "Invoker",
+    "ONNXRuntimeInvocationResult",
+    "ONNXRuntimeInvoker",
+    "TensorRTInvocationResult",
+    "TensorRTInvoker",
+]
 
 
 @dataclass(frozen=True)
@@ -23,6 +39,10 @@ class InvocationResult(ComponentOutput):
 
 class ONNXRuntimeInvocationResult(InvocationResult):
     """Of an ONNX file."""
+
+
+class TensorRTInvocationResult(InvocationResult):
+    """Of an engine."""
 
 
 class InvokeOptions(TypedDict, total=False):
@@ -56,3 +76,8 @@ class Invoker(Component, Generic[Result]):
 class ONNXRuntimeInvoker(Invoker[ONNXRuntimeInvocationResult]):
     config_type = ONNXRuntimeConfig
     result_type = ONNXRuntimeInvocationResult
+
+
+class TensorRTInvoker(Invoker[TensorRTInvocationResult]):
+    config_type = TrtexecConfig
+    result_type = TensorRTInvocationResult

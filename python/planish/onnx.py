@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, Unpack
 
 from . import _core
 from ._options import (
+    CompileOptions,
     DeviceName,
     ImageOptions,
     Path,
@@ -49,9 +50,11 @@ def quantize(model: Path, output: Path, *, calib: Path, **options: Unpack[Quanti
     return _core.quantize(quantize_options(model, calib, known(options, QuantizeOptions)), output)
 
 
-def compile(model: Path, output: Path, **options: Unpack[TargetOptions]) -> Result:
-    """Make the artifact that the target's runtime loads."""
-    return _core.compile(job_options(model, known(options, TargetOptions)), output)
+def compile(
+    model: Path, output: Path, *, calib: Path | None = None, **options: Unpack[CompileOptions]
+) -> Result:
+    """Make the artifact that the target's runtime loads. Samples in `calib` show what would overflow FP16."""
+    return _core.compile(quantize_options(model, calib or "", known(options, CompileOptions)), output)
 
 
 def profile(
@@ -122,6 +125,7 @@ def deploy(
     layout: str = "",
     time_limit: float | None = None,
     threads: int = 0,
+    max_builds: int | None = None,
     command: str = "",
     **options: Unpack[QuantizeOptions],
 ) -> Result:
@@ -137,9 +141,24 @@ def deploy(
         "max_drop": max_drop,
         "metric": metric,
     }
-    given |= {"layout": layout, "time_limit": time_limit, "threads": threads or None, **options}
+    given |= {
+        "layout": layout,
+        "time_limit": time_limit,
+        "threads": threads or None,
+        "max_builds": max_builds,
+        **options,
+    }
     command = command or spell_call("planish.deploy", [model, output], given)
     quantizing = quantize_options(model, calib, known(options, QuantizeOptions), classes)
     judging = metric_options(metric, layout)
-    deploying = _core.DeployOptions(quantizing, eval or "", threads, judging, max_drop, time_limit, command)
+    deploying = _core.DeployOptions(
+        quantizing,
+        eval or "",
+        threads,
+        judging,
+        max_drop,
+        time_limit,
+        command,
+        6 if max_builds is None else max_builds,
+    )
     return _core.deploy(deploying, output)

@@ -16,6 +16,7 @@ from .core import (
     LoggedMetric,
     ONNXRuntimeConfig,
     RunType,
+    TrtexecConfig,
 )
 from .core.component import Overrides
 
@@ -26,6 +27,8 @@ __all__ = [
     "Profiler",
     "ProfilingMethod",
     "ProfilingResult",
+    "TensorRTProfiler",
+    "TensorRTProfilingResult",
 ]
 
 
@@ -57,6 +60,10 @@ class ProfilingResult(ComponentOutput):
 
 class ONNXRuntimeProfilingResult(ProfilingResult):
     """Of an ONNX file."""
+
+
+class TensorRTProfilingResult(ProfilingResult):
+    """Of an engine."""
 
 
 class ProfileOptions(TypedDict, total=False):
@@ -92,6 +99,8 @@ class Profiler(Component, Generic[Result]):
     result_type: type[Result]
 
     def __init__(self, *, name: str | None = None, **options: Unpack[ProfileOptions]) -> None:
+        if "runs" in options:
+            options.setdefault("seconds", None)
         super().__init__(name=name, **options)
 
     def run(self, ctx: HubContext, model: _options.Path, **options: Unpack[ProfileOptions]) -> Result:
@@ -127,7 +136,9 @@ class Profiler(Component, Generic[Result]):
             fps = step.metric("fps", details["throughput_qps"])
             for name in ("median", "p90", "p99"):
                 step.metric(f"latency_{name}_ms", details["latency_ms"][name])
-            for name in sorted(details.keys() & {"load_ms", "first_run_ms", "peak_memory_bytes"}):
+            for name in sorted(
+                details.keys() & {"load_ms", "first_run_ms", "peak_memory_bytes", "gpu_memory_bytes"}
+            ):
                 step.metric(name, details[name])
             files = step.artifact(file), step.artifact(trace) if trace else None
             return self.result_type(*step.output(), latency, fps, *files, details)
@@ -136,3 +147,9 @@ class Profiler(Component, Generic[Result]):
 class ONNXRuntimeProfiler(Profiler[ONNXRuntimeProfilingResult]):
     config_type = ONNXRuntimeConfig
     result_type = ONNXRuntimeProfilingResult
+
+
+class TensorRTProfiler(Profiler[TensorRTProfilingResult]):
+    defaults: ClassVar[Mapping[str, Any]] = {**Profiler.defaults, "seconds": 3.0}
+    config_type = TrtexecConfig
+    result_type = TensorRTProfilingResult

@@ -6,6 +6,8 @@
 #include <set>
 
 #include "agent/store.h"
+#include "base/hash.h"
+#include "base/on_exit.h"
 #include "base/parallel.h"
 #include "device/protocol/channel.h"
 #include "device/protocol/lock.h"
@@ -14,7 +16,7 @@
 namespace planish {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Steady = std::chrono::steady_clock;
 
 /// Knows since when each call into the runtime has been running.
 class Watchdog {
@@ -22,24 +24,23 @@ class Watchdog {
   template <typename Call>
   auto watch(const Call& call) {
     std::unique_lock lock(mutex_);
-    const auto entry = starts_.insert(Clock::now());
+    const auto entry = starts_.insert(Steady::now());
     lock.unlock();
-    const auto leave = [&](Watchdog*) {
+    const OnExit leave([&] {
       lock.lock();
       starts_.erase(entry);
-    };
-    const std::unique_ptr<Watchdog, decltype(leave)> on_return(this, leave);
+    });
     return call();
   }
 
   Channel::Seconds longest() {
     const std::scoped_lock lock(mutex_);
-    return starts_.empty() ? Clock::duration() : Clock::now() - *starts_.begin();
+    return starts_.empty() ? Steady::duration() : Steady::now() - *starts_.begin();
   }
 
  private:
   std::mutex mutex_;
-  std::multiset<Clock::time_point> starts_;
+  std::multiset<Steady::time_point> starts_;
 };
 
 class WatchedSession final : public Session {
@@ -165,6 +166,11 @@ class Server {
     if (verb == "open") return open(head, request);
     if (verb == "claim") return claim(head);
     if (verb == "load") return load(head);
+    if (verb == "compile") return compile(head, request);
+    if (verb == "measure")
+      return {
+          {{"measurement", runtimes_.at(head.at("runtime"))
+                               ->measure(std::get<ModelFile>(artifact(head)), head.at("options"), request)}}};
     if (verb == "drop") return drop(head.at("session"));
     if (verb == "run") return {.tensors = session(head.at("session"))->run(message.tensors)};
     if (verb == "layers")
@@ -179,12 +185,19 @@ class Server {
   Message open(const Json& head, Progress& progress) {
     if (!lock_) lock_.emplace(head.at("holder"), progress);
     RuntimeSettings settings = head.at("settings");
-    for (std::string* path : {&settings.library, &settings.provider_library}) {
+    TrtexecSettings& trtexec = settings.trtexec;
+    std::vector paths{&settings.library, &settings.provider_library, &trtexec.path, &trtexec.python,
+                      &trtexec.timing_caches};
+    for (std::string& plugin : trtexec.plugins) paths.push_back(&plugin);
+    for (std::string* path : paths) {
       if (const char* home = std::getenv("HOME"); home && path->starts_with("~/")) path->replace(0, 1, home);
     }
+    if (trtexec.timing_caches.empty()) trtexec.timing_caches = cache_.parent_path() / "timing-caches";
     auto& runtime = runtimes_[head.at("runtime")];
     runtime = watchdog_.watch([&] { return open_runtime(head.at("runtime").get<std::string>(), settings); });
-    return {{{"version", runtime->version()}, {"provider", runtime->provider()}}};
+    return {{{"version", runtime->version()},
+             {"provider", runtime->provider()},
+             {"compute_capability", runtime->compute_capability()}}};
   }
 
   Message claim(const Json& head) {
@@ -227,6 +240,19 @@ class Server {
     const std::scoped_lock lock(mutex_);
     sessions_[head.at("id")] = loaded;
     return {{{"signature", loaded->signature()}, {"loading", loaded->loading}}};
+  }
+
+  // The engine stays in the store, so that it need not come back to be run.
+  Message compile(const Json& head, Progress& progress) {
+    Compiled compiled = runtimes_.at(head.at("runtime"))
+                            ->compile(std::get<ModelFile>(artifact(head)), head.at("options"), progress);
+    const std::string digest = Hasher().add(compiled.bytes.bytes()).digest().hex();
+    const Store& store = store_.value();
+    if (head.at("keep") && !std::filesystem::exists(store.path(digest)))
+      store.append(digest, compiled.bytes.bytes(), true);
+    store.trim();
+    return {{{"digest", digest}, {"command", compiled.command}, {"seconds", compiled.seconds}},
+            {std::move(compiled.bytes)}};
   }
 
   Message drop(int64_t id) {

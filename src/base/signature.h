@@ -60,6 +60,19 @@ using Feed = std::vector<Tensor>;
 /// Shapes that the user chose for inputs with free dimensions, by input name.
 using InputShapes = std::map<std::string, Shape>;
 
+/// The shapes that an input takes in use. A plain shape is all of them.
+struct ShapeRange {
+  Shape min;
+  /// What a compiler tunes for.
+  Shape opt;
+  Shape max;
+  /// What is timed.
+  Shape test;
+};
+
+/// By input name.
+using ShapeRanges = std::map<std::string, ShapeRange>;
+
 /// The input of that name. Throws if there is none, or if it cannot have that shape.
 const Port& require_input_shape(const std::vector<Port>& inputs, const std::string& name, const Shape& shape);
 

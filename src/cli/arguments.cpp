@@ -39,11 +39,12 @@ class Command {
     app_.add_option("--target", options_.job().target, "The runtime to build for: onnxruntime or tensorrt")
         ->type_name("T");
     app_.add_option("--target-version", options_.job().settings["target_version"],
-                    "Of TensorRT, from 8.6 to 11 (10.3)")
+                    "Of TensorRT, from 8.6 to 11 (the device's, or 10.3)")
         ->type_name("V");
     app_.add_option("--device", options_.job().device, "The device to build for, from `planish device list`")
         ->type_name("D");
     setting("processor", "P", "any (default), or a faster form for x86-vnni, x86-avx2 or arm alone");
+    setting("floats", "F", "What TensorRT computes unquantized layers in: fp16 (default) or fp32");
     return shapes(options_.job().settings["shape"], "NAME=DIMS",
                   "An input's shape, as 1x3x224x224 or MIN:OPT:MAX[:TEST]");
   }
@@ -57,6 +58,7 @@ class Command {
     app_.add_option("--skip", options_.job().skip, "Keep layers in float, by name or type; may be repeated")
         ->type_name("GLOB")
         ->allow_extra_args(false);
+    setting("precision", "P", "int8 (default), or fp8 for TensorRT");
     setting("method", "M", "How ranges are chosen: mse (default), minmax, percentile or entropy");
     setting("percentile", "P", "For the percentile method (99.999)");
     setting("activations", "S", "asymmetric (default) or symmetric");
@@ -74,8 +76,8 @@ class Command {
     return data("--calib", "Sample inputs: a folder of images, a list, .npy or .npz");
   }
 
-  Command& data(const std::string& flag, const std::string& help) {
-    app_.add_option(flag, options_.data().source, help)->type_name("DATA")->required();
+  Command& data(const std::string& flag, const std::string& help, bool required = true) {
+    app_.add_option(flag, options_.data().source, help)->type_name("DATA")->required(required);
     PreprocessOptions& preprocess = options_.data().preprocess;
     auto* images = app_.add_option_group("Images", "These take the place of what `planish import` recorded");
     images
@@ -114,7 +116,9 @@ class Command {
   }
 
   Command& artifact() {
-    app_.add_option("ARTIFACT", options_.profile.run.artifact, "An ONNX file")->required()->type_name("");
+    app_.add_option("ARTIFACT", options_.profile.run.artifact, "An ONNX file, or a TensorRT engine")
+        ->required()
+        ->type_name("");
     app_.add_option("--device", options_.profile.run.device, "Where to run, from `planish device list`")
         ->type_name("D");
     return *this;
@@ -202,8 +206,9 @@ void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocat
 
   add("compile", "Make the artifact that the target's runtime loads",
       "model.onnx --shape input=1x3x224x224 -o ready.onnx", render_compile,
-      [](Options& o, Progress& progress) { return compile(o.job(), o.output, progress); })
+      [](Options& o, Progress& progress) { return compile(o.deploy.quantize, o.output, progress); })
       .model()
+      .data("--calib", "Samples that show what would overflow FP16, for TensorRT", false)
       .output("ARTIFACT", "The file to write");
 
   Command profiler =
@@ -260,6 +265,9 @@ void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocat
   deployer->add_option("--eval", o.deploy.evaluation, "Samples to report on")->type_name("DATA");
   deployer->add_option("--max-drop", o.deploy.max_drop, "The accuracy that may be lost (1.0)")
       ->type_name("POINTS");
+  deployer
+      ->add_option("--max-builds", o.deploy.max_builds, "How many TensorRT engines the search may build (6)")
+      ->type_name("N");
   deployer
       ->add_option("--time-limit", o.deploy.time_limit, "When to end the search and deliver the best so far")
       ->type_name("SECONDS");

@@ -14,6 +14,7 @@ namespace {
 struct DeviceOptions {
   DeviceSettings settings;
   std::string launcher;
+  std::string target;
   std::vector<std::string> provider_options;
   std::vector<std::string> session_options;
   bool json = false;
@@ -55,6 +56,16 @@ void add_settings(CLI::App& command, DeviceOptions& o) {
   option("--provider-library", s.runtime.provider_library, "PATH", "A plugin provider, on the device");
   option("--provider-option", o.provider_options, "KEY=VALUE", "May be repeated");
   option("--session-option", o.session_options, "KEY=VALUE", "May be repeated");
+  TrtexecSettings& trtexec = s.runtime.trtexec;
+  option("--trtexec", trtexec.path, "PATH", "On the device (from the PATH, or /usr/src/tensorrt/bin)");
+  option("--trtexec-argument", trtexec.arguments, "WORD", "As --trtexec-argument=--noTF32; may be repeated");
+  option("--trtexec-timeout", trtexec.timeout, "SECONDS", "The longest that one build may take (7200)");
+  option("--plugin", trtexec.plugins, "PATH",
+         "A library of TensorRT plugins, on the device; may be repeated");
+  option("--optimization-level", trtexec.optimization_level, "N", "Of TensorRT's builder, from 0 to 5 (3)");
+  command.add_flag("!--no-cuda-graph", trtexec.cuda_graph, "Time engines without CUDA graphs");
+  option("--timing-caches", trtexec.timing_caches, "PATH", "The folder for TensorRT's, on the device");
+  option("--python", trtexec.python, "PATH", "The one on the device that has TensorRT's bindings (python3)");
   command.add_flag("--calibrates", s.calibrates, "Calibration runs on the device too");
   option("--launcher", o.launcher, "COMMAND", "What starts the agent, as 'taskset -c 4-7'");
   option("--architecture", s.architecture, "NAME", "x86_64 or aarch64, if the launcher is an emulator");
@@ -88,8 +99,11 @@ void add_device_commands(CLI::App& app, Invocation& chosen) {
       *shared);
   command("list", "List the devices", "", render_devices,
           [](DeviceOptions&, Progress&) { return list_devices(); });
-  command("test", "Run small models on a device, and say what it lacks", " pi", render_device_test,
-          [](DeviceOptions& o, Progress& progress) { return test_device(o.settings.name, progress); });
+  command(
+      "test", "Run small models on a device, and say what it lacks", " pi", render_device_test,
+      [](DeviceOptions& o, Progress& progress) { return test_device(o.settings.name, o.target, progress); })
+      .add_option("--target", shared->target, "The runtime to try (onnxruntime)")
+      ->type_name("T");
   command("remove", "Forget a device", " pi", render_removed_device,
           [](DeviceOptions& o, Progress&) { return remove_device(o.settings.name); });
 }

@@ -45,6 +45,11 @@ std::string size(const Json& bytes) {
 }
 
 std::string place(const Json& device) {
+  if (device["threads"].is_null()) {
+    return fmt::format("{} on {}{}", text(device["runtime"]),
+                       device["name"] == "local" ? "" : text(device["name"]) + ", ",
+                       text(device["provider"]));
+  }
   return fmt::format("{}{} on {}{}, {} threads", text(device["runtime"]),
                      device["provider"] == "CPU" ? "" : " with " + text(device["provider"]),
                      device["name"] == "local" ? "" : text(device["name"]) + ", ", text(device["processor"]),
@@ -62,10 +67,20 @@ std::string counts(const Json& by_name) {
   return lines;
 }
 
-std::string layer_summary(const Json& layers) {
+std::string_view codes(const Json& result) {
+  return result["settings"]["precision"] == "fp8" ? "FP8" : "INT8";
+}
+
+std::string reformats(const Json& figures) {
+  return fmt::format("{} reformats take {:.3f} ms, {:.1f}% of the layers' time\n",
+                     figures["count"].get<int>(), number(figures["ms"]), 100 * number(figures["share"]));
+}
+
+std::string layer_summary(const Json& result) {
+  const Json& layers = result["layers"];
   constexpr size_t most_reasons = 6;
-  std::string lines =
-      fmt::format("{} layers in INT8, {} in float\n", layers["int8"].get<int>(), layers["float"].get<int>());
+  std::string lines = fmt::format("{} layers in {}, {} in float\n", layers["int8"].get<int>(), codes(result),
+                                  layers["float"].get<int>());
   if (const int before = layers["quantized_before"]; before > 0)
     lines += fmt::format("{} more were quantized already, and keep their scales\n", before);
   std::map<std::string, std::vector<std::string>> by_reason;
@@ -141,7 +156,7 @@ std::string render_check(const Json& result) {
 
 std::string render_plan(const Json& result) {
   return fmt::format("Steps:\n{}{} refusals\n{}Wrote {}\n", counts(result["steps"]),
-                     result["refusals"].get<int>(), layer_summary(result["layers"]), text(result["output"]));
+                     result["refusals"].get<int>(), layer_summary(result), text(result["output"]));
 }
 
 std::string render_transform(const Json& result) {
@@ -159,12 +174,15 @@ std::string render_quantize(const Json& result) {
           : fmt::format("{} {}", text(result["target"]), text(settings["target_version"]));
   const std::string command = result["build_command"];
   return fmt::format("Calibrated on {} samples{}, for {}\n{}{}{}", result["samples"].get<int>(),
-                     result["cached"].get<bool>() ? " (cached)" : "", purpose,
-                     layer_summary(result["layers"]), wrote(result),
-                     command.empty() ? "" : fmt::format("Build it with: {}\n", text(command)));
+                     result["cached"].get<bool>() ? " (cached)" : "", purpose, layer_summary(result),
+                     wrote(result), command.empty() ? "" : fmt::format("Build it with: {}\n", text(command)));
 }
 
-std::string render_compile(const Json& result) { return comparison(result["check"]) + wrote(result); }
+std::string render_compile(const Json& result) {
+  if (!result.contains("built_with")) return comparison(result["check"]) + wrote(result);
+  return fmt::format("Built in {:.0f} s by {}, with: {}\n{}", number(result["build_seconds"]),
+                     place(result["device"]), text(result["built_with"]), wrote(result));
+}
 
 std::string render_profile(const Json& result) {
   constexpr size_t most_layers = 15;
@@ -182,14 +200,23 @@ std::string render_profile(const Json& result) {
                       percent(total > 0 ? 100 * number(layer["mean_ms"]) / total : 0)});
     }
     lines = table(rows, 2) + "\n";
+    if (result.contains("reformats")) {
+      lines += fmt::format(
+          "{} layers ran in 8 bits; {}",
+          std::ranges::count(layers, true, [](const Json& layer) { return layer["integer"] == true; }),
+          reformats(result["reformats"]));
+    }
   }
   const Json& latency = result["latency_ms"];
   lines += fmt::format("{}, {} runs\n", place(result["device"]), result["runs"].get<int>());
-  if (result.contains("load_ms")) {
+  if (result.contains("first_run_ms")) {
     lines += fmt::format("Loading: {:.1f} ms; first run: {:.3f} ms\n", number(result["load_ms"]),
                          number(result["first_run_ms"]));
   }
-  lines += fmt::format("Peak memory: {}\n", size(result["peak_memory_bytes"]));
+  for (const auto& [key, title] :
+       {std::pair{"peak_memory_bytes", "Peak memory"}, {"gpu_memory_bytes", "GPU memory"}}) {
+    if (result.contains(key)) lines += fmt::format("{}: {}\n", title, size(result[key]));
+  }
   lines += fmt::format(
       "Latency: mean {:.3f} ms, median {:.3f} ms, p90 {:.3f} ms, p99 {:.3f} ms; throughput {:.1f} qps\n",
       number(latency["mean"]), number(latency["median"]), number(latency["p90"]), number(latency["p99"]),
@@ -216,10 +243,15 @@ std::string render_deploy(const Json& result) {
   const bool labelled = evaluation.contains("score");
   const bool given_in_float = result["layers"]["quantized_before"] == 0;
   const bool classifier = evaluation.contains("agreement");
+  const bool is_engine = result["float"].contains("evaluation");
   std::vector<Row> rows{
       {"Variant"},
-      {given_in_float ? "Float" : "As given"},
-      {result["verdict"]["quantized"].get<bool>() || !given_in_float ? "Planish INT8" : "Planish float"}};
+      {is_engine        ? text(result["float"]["name"])
+       : given_in_float ? "Float"
+                        : "As given"},
+      {fmt::format("Planish {}",
+                   result["verdict"]["quantized"].get<bool>() || !given_in_float ? codes(result) : "float")}};
+  const Json baseline = is_engine ? result["float"]["evaluation"] : evaluation.value("reference", Json());
   const auto column = [&](std::string title, std::string before, std::string after) {
     rows[0].push_back(std::move(title));
     rows[1].push_back(std::move(before));
@@ -230,25 +262,34 @@ std::string render_deploy(const Json& result) {
   };
   if (labelled && !evaluation.contains("top5")) {
     const auto score = [](const Json& scored) { return fmt::format("{:.2f}", number(scored["score"])); };
-    column(text(evaluation["metric"]), score(evaluation["reference"]), score(evaluation));
+    column(text(evaluation["metric"]), score(baseline), score(evaluation));
   } else if (labelled) {
-    column("Top-1", percent(evaluation["reference"]["top1"]), percent(evaluation["top1"]));
-    column("Top-5", percent(evaluation["reference"]["top5"]), percent(evaluation["top5"]));
+    column("Top-1", percent(baseline["top1"]), percent(evaluation["top1"]));
+    column("Top-5", percent(baseline["top5"]), percent(evaluation["top5"]));
   } else if (classifier) {
-    column("Agreement", "-", percent(evaluation["agreement"]));
+    column("Agreement", is_engine ? percent(baseline["agreement"]) : "-", percent(evaluation["agreement"]));
   }
-  measured("Latency (ms)",
-           [](const Json& build) { return fmt::format("{:.3f}", number(build["latency_ms"]["median"])); });
-  measured("Throughput",
-           [](const Json& build) { return fmt::format("{:.1f} qps", number(build["throughput_qps"])); });
-  column("Speed-up", "1.00x", fmt::format("{:.2f}x", number(result["speedup"])));
+  const Json& device = result["device"];
+  if (!device.is_null()) {
+    measured("Latency (ms)",
+             [](const Json& build) { return fmt::format("{:.3f}", number(build["latency_ms"]["median"])); });
+    measured("Throughput",
+             [](const Json& build) { return fmt::format("{:.1f} qps", number(build["throughput_qps"])); });
+    column("Speed-up", "1.00x", fmt::format("{:.2f}x", number(result["speedup"])));
+  }
   measured("Size", [](const Json& build) { return size(build["size_bytes"]); });
 
-  const Json& device = result["device"];
-  std::string lines = fmt::format("Wrote {}\n{}", text(result["output"]), layer_summary(result["layers"]));
+  std::string lines = fmt::format("Wrote {}\n{}", text(result["output"]), layer_summary(result));
   for (const Json& id : result["layers"]["not_run_in_integers"])
-    lines += fmt::format("  {}: planned in INT8, but ran in float\n", text(id));
-  lines += fmt::format("Measured with {}, on {} {}samples\n", place(device), evaluation["samples"].get<int>(),
+    lines += fmt::format("  {}: planned in {}, but ran in float\n", text(id), codes(result));
+  if (result["delivered"].contains("reformats")) lines += reformats(result["delivered"]["reformats"]);
+  if (device.is_null()) {
+    lines += fmt::format("To build and time both, in that folder:\n  {}\n  {}\n",
+                         text(result["float"]["command"]), text(result["delivered"]["command"]));
+  }
+  lines += fmt::format("{}, on {} {}samples\n",
+                       device.is_null() ? "Simulated with ONNX Runtime" : "Measured with " + place(device),
+                       evaluation["samples"].get<int>(),
                        evaluation["held_out"].get<bool>() ? "held-out " : "calibration ");
   return lines + agreement(evaluation) + text(result["verdict"]["text"]) + "\n\n" + table(rows);
 }

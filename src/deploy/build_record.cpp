@@ -11,10 +11,13 @@ namespace {
 constexpr const char* record_key = "planish.build";
 constexpr const char* shapes_key = "planish.shapes";
 
-std::string recorded(const Metadata& metadata, const char* key, const char* pointer) {
+constexpr const char* large_key = "planish.large_tensors";
+
+template <typename T = std::string>
+T recorded(const Metadata& metadata, const char* key, const char* pointer) {
   const auto entry = metadata.find(key);
   try {
-    return entry == metadata.end() ? "" : Json::parse(entry->second).value(Json::json_pointer(pointer), "");
+    return entry == metadata.end() ? T{} : Json::parse(entry->second).value(Json::json_pointer(pointer), T{});
   } catch (const Json::exception& error) {
     fail("the model's metadata '{}' is damaged: {}", key, error.what());
   }
@@ -47,6 +50,15 @@ void record_shapes(Model& model, const Job& job) {
 }
 
 std::string recorded_shapes(const Metadata& metadata) { return recorded(metadata, shapes_key, "/shape"); }
+
+void record_large_tensors(Model& model, const std::set<std::string>& names) {
+  model.metadata[large_key] = to_text({{"version", 1}, {"names", names}});
+}
+
+std::optional<std::set<std::string>> recorded_large_tensors(const Metadata& metadata) {
+  if (!metadata.contains(large_key)) return std::nullopt;
+  return recorded<std::set<std::string>>(metadata, large_key, "/names");
+}
 
 void require_right_results(const Machine& machine, Processor processor, const std::string& label) {
   if (machine.family == Processor::x86_avx2 &&

@@ -17,6 +17,10 @@ Processor recorded_processor(const Metadata& metadata);
 void record_shapes(Model& model, const Job& job);
 std::string recorded_shapes(const Metadata& metadata);
 
+/// The tensors that came near FP16's limit on the samples, for a later `compile`.
+void record_large_tensors(Model& model, const std::set<std::string>& names);
+std::optional<std::set<std::string>> recorded_large_tensors(const Metadata& metadata);
+
 /// Throws if a model built for `processor` would give wrong results on the machine.
 void require_right_results(const Machine& machine, Processor processor, const std::string& label);
 

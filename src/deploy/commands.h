@@ -18,9 +18,6 @@ Json write_plan(const JobOptions& options, const Path& output, Progress& progres
 /// Simplifies and fuses, and fails if the result computes something else.
 Json transform(const JobOptions& options, const Path& output, Progress& progress);
 
-/// Makes the artifact that the target's runtime loads, from a float or a quantized model.
-Json compile(const JobOptions& options, const Path& output, Progress& progress);
-
 struct QuantizeOptions {
   JobOptions job;
   /// Its limit and seed come from the job's settings.
@@ -29,6 +26,10 @@ struct QuantizeOptions {
 };
 
 Json quantize(const QuantizeOptions& options, const Path& output, Progress& progress);
+
+/// Makes the artifact that the target's runtime loads, from a float or a quantized model. Samples are
+/// optional, and show what would overflow FP16.
+Json compile(const QuantizeOptions& options, const Path& output, Progress& progress);
 
 struct DeployOptions {
   QuantizeOptions quantize;
@@ -44,6 +45,8 @@ struct DeployOptions {
   std::optional<double> time_limit;
   /// How the user asked for this, for the report.
   std::string command;
+  /// Of engines, with the baseline.
+  int max_builds = 6;
 };
 
 /// Searches for the fastest build within the budget, which may be the float one. Writes model.onnx,
@@ -91,6 +94,6 @@ Json remove_device(const std::string& name);
 
 /// Runs small models on the device, and compares them with their simulation. "supported" is false if one is
 /// wrong.
-Json test_device(const std::string& name, Progress& progress);
+Json test_device(const std::string& name, const std::string& target, Progress& progress);
 
 }  // namespace planish

@@ -12,16 +12,13 @@
 namespace planish {
 namespace {
 
-constexpr auto result_files =
-    std::to_array<std::string_view>({"model.onnx", "plan.json", "report.json", "report.html"});
-
-// The weights file of the result that is being replaced, if it has one.
-std::vector<std::string> old_weight_files(const Path& folder) {
+// Of the result that is being replaced: those that the new one may lack.
+std::vector<std::string> old_files(const Path& folder) {
   std::vector<std::string> names;
   try {
     const Json report = Json::parse(read_file(folder / "report.json"));
     for (const std::string name : report.at("files")) {
-      if (name.starts_with("model.onnx.") && name.ends_with(".data") && Path(name).filename() == name)
+      if ((name.starts_with("model.") || name.starts_with("baseline.")) && Path(name).filename() == name)
         names.push_back(name);
     }
   } catch (const std::exception&) {
@@ -69,15 +66,7 @@ bool share_files(const Dataset& a, const Dataset& b) {
   return std::ranges::any_of(b.files(), [&](const Path& file) { return files.contains(spelled(file)); });
 }
 
-Feed timing_feed(const Job& job, const Dataset& data) {
-  if (job.shapes().empty()) return data.feed(0);
-  return random_feed(job.original().signature().inputs, test_shapes(job.shapes()), 1, 32);
-}
-
-void write_result(const Path& folder, const Model& model, const Plan& plan, Json& report) {
-  const auto files = save_model(model, folder / "model.onnx");
-  report["delivered"]["size_bytes"] = total_size(files);
-  for (const Path& file : files) report["files"].push_back(file.filename().string());
+void write_reports(const Path& folder, const Plan& plan, const Json& report) {
   write_file(folder / "plan.json", to_text(to_json(plan)));
   write_file(folder / "report.json", to_text(report));
   write_file(folder / "report.html", report_page(report));
@@ -89,6 +78,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   const SearchLimits limits = limits_of(options);
   JobOptions job_options = options.quantize.job;
   job_options.searches = true;
+  job_options.compiles = true;
   Job job(job_options, progress);
   job.adopt_recorded_processor();
   const auto requested_samples = job.settings().samples;
@@ -96,14 +86,20 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   const SampleParts samples = split_samples(job, options.quantize.calibration);
   const auto evaluation_data = open_evaluation_data(options, job);
 
+  RigOptions rig_options{
+      {samples.calibration.get(), samples.held_out.get()}, options.threads, options.max_builds};
+  if (evaluation_data) rig_options.data.push_back(evaluation_data.get());
+  const auto rig = open_rig(job, rig_options, progress);
+  const Runtime& runtime = rig->judge();
+
   OutputFolder output(folder);
-  const std::vector<std::string> obsolete = old_weight_files(folder);
+  const std::vector<std::string> obsolete = old_files(folder);
   for (const auto& inputs : {job.inputs(), samples.calibration->files(),
                              evaluation_data ? evaluation_data->files() : std::vector<Path>{}}) {
-    for (const std::string_view name : result_files) refuse_to_overwrite(folder / name, inputs);
-    for (const std::string& name : obsolete) refuse_to_overwrite(folder / name, inputs);
+    for (const auto& names : {rig->file_names(), obsolete, {"plan.json", "report.json", "report.html"}}) {
+      for (const std::string& name : names) refuse_to_overwrite(folder / name, inputs);
+    }
   }
-  const Runtime& runtime = job.runtime();
 
   MetricOptions metric = metric_for(job, options.quantize.calibration, options.metric);
   // Calibration samples have no labels to give to the user's function.
@@ -120,20 +116,27 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   Referee referee(runtime, job.baseline(), *samples.search, metric);
   require_plausible(referee, options.quantize.calibration.source, progress);
 
-  const Feed feed = timing_feed(job, *samples.calibration);
   const bool cache = options.quantize.cache && !metric.score;
-  const Bench bench{job,  quantizer,       referee,
-                    feed, options.threads, cache ? std::optional(cache_folder()) : std::nullopt};
-  const Units units(job.placement());
+  const Bench bench{job, quantizer, referee, *rig, cache ? std::optional(cache_folder()) : std::nullopt};
+  const Placement widest(job.model(), job.placement().kernels(), widest_requests(job, *rig));
+  const Units units(widest);
   const SearchResult result = search(bench, units, limits, progress);
   Referee held_out(runtime, job.baseline(), *samples.held_out, metric);
   Delivery delivery = choose_delivery(bench, result, held_out, options.max_drop, progress);
   if (evaluator) {
     progress.begin("Evaluating", evaluation_data->size());
-    add_evaluation(delivery, evaluator->assess(delivery.build->model, progress), options.max_drop);
+    add_evaluation(delivery, evaluator->assess(*rig->load(*delivery.build), progress), options.max_drop);
     delivery.evaluation_held_out = !share_files(*evaluation_data, *samples.calibration);
     if (!delivery.evaluation_held_out)
       job.note("--eval and --calib share files, so the report may flatter the build");
+  }
+
+  if (job.target().compiler) {
+    Referee& reported = evaluator ? *evaluator : held_out;
+    progress.begin("Evaluating the baseline", reported.data().size());
+    delivery.baseline = delivery.build->quantized
+                            ? reported.assess(*rig->load(result.candidates[0]), progress)
+                            : delivery.evaluation.value_or(delivery.held_out);
   }
 
   if (delivery.build->quantized) {
@@ -143,11 +146,15 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   }
   Plan plan = job.plan();
   plan.layers = delivery.placement.decisions();
-  Model model = delivery.build->model;
-  (delivery.build->quantized ? record_build : record_shapes)(model, job);
+
   Json report = make_report(options, bench, samples, units, result, delivery, progress);
   progress.begin("Writing");
-  output.commit([&](const Path& staging) { write_result(staging, model, plan, report); }, obsolete);
+  output.commit(
+      [&](const Path& staging) {
+        rig->save(staging, result.candidates[0], *delivery.build, delivery.build->quantized, report);
+        write_reports(staging, plan, report);
+      },
+      obsolete);
   report["output"] = folder.string();
   return report;
 }

@@ -6,7 +6,7 @@
 #include "data/feed_list.h"
 #include "deploy/profiling.h"
 #include "deploy/quantization.h"
-#include "deploy/verification.h"
+#include "deploy/rig.h"
 #include "graph/io.h"
 
 namespace planish {
@@ -48,32 +48,38 @@ Model model_of(const Trial& trial) {
                                  trial.ports, fmt::join(weights, ", "), trial.nodes));
 }
 
-Json run_trial(const Trial& trial, const std::shared_ptr<Device>& device, Progress& progress) {
+Json run_trial(const Trial& trial, const std::string& target, const std::shared_ptr<Device>& device,
+               Progress& progress) {
   // Enough for half precision, in 255ths of the output's range.
   constexpr double most_float_steps = 2;
+  // An engine can only be compared as a whole, and rounding adds up over its layers.
+  constexpr double most_engine_steps = 8;
   const TemporaryFolder folder;
   const Path file = save_model(model_of(trial), folder.path() / (trial.name + ".onnx")).front();
-  Job job({.model = file, .device = device->settings().name}, progress, device);
+  Job job({.model = file, .target = target, .device = device->settings().name}, progress, device);
   const Feed feed = random_feed(job.original().signature().inputs, {}, 1, 1);
-  const Runtime& runtime = job.runtime();
-  const Artifact in_float = to_image(job.original());
-  const double float_steps =
-      steps_between(onnxruntime().load(in_float)->run(feed)[0], runtime.load(in_float)->run(feed).at(0));
-
   const FeedList samples({feed});
+  const auto rig = open_rig(job, {.data = {&samples}, .threads = 1}, progress);
+  const auto steps_off = [&](const Variant& build) {
+    return steps_between(exact_onnxruntime().load(to_image(build.model))->run(feed)[0],
+                         rig->load(build)->run(feed).at(0));
+  };
+  const double float_steps = steps_off({job.original()});
+
   Quantizer quantizer(job, samples, {}, false, progress);
-  const Model build = quantizer.build(quantizer.make({}, parse_recovery("none")));
-  const auto layers = profile_layers(*device, runtime, to_image(build), feed, 1, 0);
-  if (const std::string fallback = fallback_warning(runtime, layers); !fallback.empty())
+  const Variant build = quantizer.build(quantizer.make({}, parse_recovery("none")));
+  const auto layers = rig->profile(build);
+  if (const std::string fallback = fallback_warning(job.runtime(), layers); !fallback.empty())
     progress.note(fallback);
-  const auto checks = check_layers(runtime, job.placement(), build, layers, feed, progress);
+  const auto checks = rig->check(job.placement(), build, layers, feed);
+  const bool is_whole = job.target().compiler.has_value();
   size_t in_integers = 0;
-  double int8_steps = 0;
-  bool agrees = float_steps <= most_float_steps;
+  double int8_steps = is_whole ? steps_off(build) : 0;
+  bool agrees = float_steps <= most_float_steps && int8_steps <= most_engine_steps;
   for (const auto& [id, check] : checks) {
     in_integers += check.ran_in_integers ? 1 : 0;
     int8_steps = std::max(int8_steps, check.steps_from_simulation.value_or(0));
-    agrees &= check.steps_from_simulation && !check.is_wrong();
+    agrees &= is_whole || (check.steps_from_simulation && !check.is_wrong());
   }
   return {{"name", trial.name},       {"agrees", agrees},        {"float_steps", float_steps},
           {"int8_steps", int8_steps}, {"layers", checks.size()}, {"ran_in_integers", in_integers}};
@@ -103,11 +109,12 @@ Json remove_device(const std::string& name) {
   return {{"removed", name}};
 }
 
-Json test_device(const std::string& name, Progress& progress) {
+Json test_device(const std::string& name, const std::string& target, Progress& progress) {
+  const std::string runtime = make_target(target.empty() ? default_target : target, Processor::any).runtime;
   const std::shared_ptr<Device> device = open_device(name, progress);
-  Json result{{"device", describe(*device, device->runtime("onnxruntime"), 0)}, {"supported", true}};
+  Json result{{"device", describe(*device, device->runtime(runtime), 0)}, {"supported", true}};
   for (const Trial& trial : trials()) {
-    result["models"].push_back(run_trial(trial, device, progress));
+    result["models"].push_back(run_trial(trial, target, device, progress));
     if (result["models"].back()["agrees"] == false) result["supported"] = false;
   }
   return result;

@@ -52,7 +52,9 @@ ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs)
     if (shapes.size() != 4)
       fail<UsageError>("--shape '{}' needs one shape, or MIN:OPT:MAX, or MIN:OPT:MAX:TEST", entry);
     const ShapeRange range{shapes[0], shapes[1], shapes[2], shapes[3]};
-    for (const Shape& shape : shapes) require_input_shape(inputs, name, shape);
+    for (const Shape& shape : shapes) {
+      if (!inputs.empty()) require_input_shape(inputs, name, shape);
+    }
     for (const auto& [role, shape] : {std::pair{"OPT", range.opt}, {"TEST", range.test}}) {
       if (!fits_under(range.min, shape) || !fits_under(shape, range.max))
         fail<UsageError>("--shape '{}': each size of {} must lie between those of MIN and MAX", entry, role);

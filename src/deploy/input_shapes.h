@@ -4,21 +4,8 @@
 
 namespace planish {
 
-/// The shapes that an input takes in use. A plain shape is all of them.
-struct ShapeRange {
-  Shape min;
-  /// What a compiler tunes for.
-  Shape opt;
-  Shape max;
-  /// What is timed.
-  Shape test;
-};
-
-/// By input name.
-using ShapeRanges = std::map<std::string, ShapeRange>;
-
 /// Reads "NAME=1x3x224x224" and "NAME=MIN:OPT:MAX[:TEST]", several with semicolons between them.
-/// "NAME=" may be left out if there is one input. Throws unless each range fits its input.
+/// "NAME=" may be left out if there is one input. Throws unless each range fits its input, if they are known.
 ShapeRanges parse_shapes(std::string_view text, const std::vector<Port>& inputs);
 
 InputShapes test_shapes(const ShapeRanges& ranges);

@@ -39,9 +39,10 @@ Job::Job(const JobOptions& options, Progress& progress, std::shared_ptr<Device> 
   Settings settings = given_settings(options, given_);
   const auto choose_target = [&] {
     settings_ = parse_settings(settings);
-    target_ = make_target(resolve_target(options, given_), settings_.processor, settings_.target_version);
+    target_ = make_target(resolve_target(options, given_), settings_.processor, settings_.target_version,
+                          settings_.fp8);
     settings_.target_version = target_.description.version;
-    fit_to_target(settings_.scheme, settings, target_.description);
+    fit_to_target(settings_, settings, target_);
   };
   // What the user typed is checked before the device is asked, for which there may be a queue.
   choose_target();
@@ -55,7 +56,10 @@ Job::Job(const JobOptions& options, Progress& progress, std::shared_ptr<Device> 
   shapes_ = parse_shapes(settings_.shape, original_.signature().inputs);
   fix_dimensions(original_, shapes_);
   if (!device_) device_ = open_device(options.device, progress);
-  if (!options.device.empty() && !options.settings.contains("processor")) {
+  if (target_.compiler) {
+    if (const std::string version = find_compiler(); !version.empty()) settings["target_version"] = version;
+    choose_target();
+  } else if (!options.device.empty() && !options.settings.contains("processor")) {
     settings["processor"] = to_string(device_->machine().family);
     choose_target();
   }
@@ -68,6 +72,37 @@ Job::Job(const JobOptions& options, Progress& progress, std::shared_ptr<Device> 
                                 .disabled = given_ ? given_->disabled_steps() : std::set<std::string>{},
                                 .progress = &progress},
                   plan_);
+}
+
+// Returns its version, or nothing if the job goes without it.
+std::string Job::find_compiler() {
+  constexpr double first_with_fp8 = 8.9;
+  const auto asked = options_.settings.find("target_version");
+  const bool is_asked = asked != options_.settings.end();
+  const bool is_here = options_.device.empty();
+  has_runtime_ = options_.compiles || (!is_here && !is_asked);
+  if (!has_runtime_) return "";
+  try {
+    // The agent sees to it that no process of the vendor's outlives the job.
+    if (is_here) device_ = open_device("local", progress_);
+    const std::string version = runtime().version();
+    if (is_asked &&
+        !(version + ".")
+             .starts_with(asked->second.find('.') == std::string::npos ? asked->second + "."
+                                                                       : settings_.target_version + "."))
+      fail("device '{}' has TensorRT {}, not {}", device_->settings().name, version, asked->second);
+    if (settings_.fp8 && runtime().compute_capability() < first_with_fp8) {
+      fail("FP8 needs compute capability {}, and the {} has {}", first_with_fp8, runtime().provider(),
+           runtime().compute_capability());
+    }
+    return version;
+  } catch (const Error& error) {
+    if (!is_here || !options_.searches) throw;
+    note(fmt::format("no engine is built, and latency is not measured: {}", error.what()));
+    has_runtime_ = false;
+    leave_device();
+    return "";
+  }
 }
 
 void Job::note(const std::string& text) {
@@ -87,7 +122,8 @@ void Job::adopt_recorded_processor() {
   }
   settings_.processor = built_for;
   plan_.settings = to_settings(settings_);
-  target_.description = make_target(plan_.target, built_for, settings_.target_version).description;
+  target_.description =
+      make_target(plan_.target, built_for, settings_.target_version, settings_.fp8).description;
 }
 
 void Job::set_samples(std::optional<size_t> samples) {
@@ -148,18 +184,8 @@ std::vector<Kernel> Job::kernels_of(const Model& model) const {
   return find_kernels(model, target_.kernels, engine);
 }
 
-const Runtime& Job::runtime() const {
-  if (target_.runtime.empty()) {
-    fail(
-        "Planish cannot build or time a model for {}; `planish quantize --target {}` writes the ONNX file "
-        "for its own tools",
-        plan_.target, plan_.target);
-  }
-  return device_->runtime(target_.runtime);
-}
-
-void Job::require_support() const {
-  for (const Finding& finding : target_.check(model_)) {
+void Job::require_support(const Model& model) const {
+  for (const Finding& finding : target_.check(model)) {
     if (finding.severity != Finding::Severity::error) continue;
     fail("{} cannot run '{}': {}{}; {}. `planish check` lists every such node", plan_.target, model_.label(),
          finding.node.empty() ? "" : fmt::format("{} node '{}': ", finding.op, finding.node), finding.problem,

@@ -24,11 +24,18 @@ struct JobOptions {
   /// The job will search, so a plan's float verdict, which was for other samples or another budget, binds
   /// nothing.
   bool searches = false;
+  /// The job builds engines. Without a device it looks for the compiler here, and a search can do without.
+  bool compiles = false;
 };
 
 /// The reason that every layer has in the plan of a float verdict.
 inline constexpr std::string_view float_verdict_reason =
     "no INT8 build was both faster and within the budget";
+
+/// ONNX Runtime on this machine, set to compute as such a target would.
+inline const Runtime& simulator(const Arithmetic& arithmetic) {
+  return arithmetic.activation_type == DType::float8e4m3fn ? literal_onnxruntime() : exact_onnxruntime();
+}
 
 /// One model on its way through the phases, with the plan that records them.
 class Job {
@@ -57,8 +64,8 @@ class Job {
   void set_samples(std::optional<size_t> samples);
   void set_recovery(const Recovery& recovery);
 
-  /// Throws the first reason why the target cannot run the model as it stands.
-  void require_support() const;
+  /// Throws the first reason why the target cannot run the model.
+  void require_support(const Model& model) const;
 
   /// Throws if the model as it stands computes something else than the file did.
   Comparison verify(const std::optional<Feed>& sample = std::nullopt);
@@ -69,8 +76,12 @@ class Job {
   const Model& model() const { return model_; }
   const Target& target() const { return target_; }
   Device& device() const { return *device_; }
-  /// The target's, on the device. Throws if it has none.
-  const Runtime& runtime() const;
+  /// The target's, on the device.
+  const Runtime& runtime() const { return device_->runtime(target_.runtime); }
+  /// False for a job that has no device with the target's compiler.
+  bool has_runtime() const { return has_runtime_; }
+  /// "INT8" or "FP8"
+  std::string_view codes() const { return settings_.fp8 ? "FP8" : "INT8"; }
   const BuildSettings& settings() const { return settings_; }
   const ShapeRanges& shapes() const { return shapes_; }
   const Plan& plan() const { return plan_; }
@@ -86,6 +97,7 @@ class Job {
 
  private:
   void place();
+  std::string find_compiler();
 
   JobOptions options_;
   Progress& progress_;
@@ -96,6 +108,7 @@ class Job {
   Model original_;
   Model model_;
   bool original_runs_ = true;
+  bool has_runtime_ = true;
   ShapeRanges shapes_;
   Plan plan_;
   std::optional<Engine> engine_;

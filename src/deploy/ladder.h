@@ -25,6 +25,8 @@ struct Tradeoffs {
 
   std::vector<Unit> units;
   std::vector<Conversion> conversions;
+  /// Otherwise the times only give an order, and have no unit.
+  bool is_measured = true;
 };
 
 /// For each unit, whether it is INT8.

@@ -41,10 +41,9 @@ LayerNames::LayerNames(const Model& model) {
 }
 
 // Runtimes name what they fuse after a node or a tensor, with something added.
-LayerNames::Namesake LayerNames::namesake(const Layer& layer) const {
-  for (std::string_view name = layer.name; !name.empty(); name.remove_suffix(1)) {
-    if (name.size() < layer.name.size() && std::isalnum(static_cast<unsigned char>(layer.name[name.size()])))
-      continue;
+LayerNames::Namesake LayerNames::namesake(std::string_view given) const {
+  for (std::string_view name = given; !name.empty(); name.remove_suffix(1)) {
+    if (name.size() < given.size() && std::isalnum(static_cast<unsigned char>(given[name.size()]))) continue;
     if (const auto node = nodes_.find(name); node != nodes_.end()) return {.node = node->second};
     if (const auto value = values_.find(name); value != values_.end()) return {.value = value->second};
   }
@@ -52,7 +51,7 @@ LayerNames::Namesake LayerNames::namesake(const Layer& layer) const {
 }
 
 const Node* LayerNames::source(const Layer& layer) const {
-  const auto [node, value] = namesake(layer);
+  const auto [node, value] = namesake(layer.name);
   if (node) return past_conversions(node);
   if (!value || !value->producer) return nullptr;
   // A kernel that is named after its result may have taken in an activation, and stands for the layer before.
@@ -66,6 +65,25 @@ const Node* LayerNames::source(const Layer& layer) const {
     }
   }
   return past_conversions(value->producer);
+}
+
+const Node* LayerNames::mentioned_in(std::string_view message) const {
+  const auto is_letter = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '/'; };
+  std::pair<std::pair<size_t, int64_t>, const Node*> first{{SIZE_MAX, 0}, nullptr};
+  for (const auto& [name, node] : nodes_) {
+    for (size_t at = message.find(name, 1); at != std::string_view::npos; at = message.find(name, at + 1)) {
+      const size_t end = at + name.size();
+      if (is_letter(message[at - 1]) || (end < message.size() && is_letter(message[end]))) continue;
+      // A plain word counts only where a name must stand.
+      const std::string_view before = message.substr(0, at);
+      const bool is_word = std::ranges::all_of(name, [](unsigned char c) { return std::isalpha(c); }) ||
+                           std::ranges::all_of(name, [](unsigned char c) { return std::isdigit(c); });
+      if (is_word && !before.ends_with("node '") && !before.ends_with("node ") && !before.ends_with("Node["))
+        continue;
+      first = std::min(first, {{at, -std::ssize(name)}, node});
+    }
+  }
+  return first.second ? past_conversions(first.second) : nullptr;
 }
 
 std::vector<const Node*> LayerNames::sources(const std::vector<Layer>& layers) const {

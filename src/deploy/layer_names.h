@@ -17,10 +17,13 @@ class LayerNames {
     const Node* node = nullptr;
     const Value* value = nullptr;
   };
-  Namesake namesake(const Layer& layer) const;
+  Namesake namesake(std::string_view given) const;
 
   /// The node that the user would know each kernel by; null for what the runtime added.
   std::vector<const Node*> sources(const std::vector<Layer>& layers) const;
+
+  /// The layer that a compiler's message is about; null if it names none.
+  const Node* mentioned_in(std::string_view message) const;
 
  private:
   const Node* source(const Layer& layer) const;

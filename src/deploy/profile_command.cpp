@@ -1,8 +1,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/shell.h"
 #include "deploy/build_record.h"
 #include "deploy/commands.h"
+#include "deploy/engine_file.h"
 #include "deploy/layer_names.h"
 #include "deploy/loading.h"
 #include "deploy/profiling.h"
@@ -26,11 +28,15 @@ void require_sensible(const ProfileOptions& options) {
     fail<UsageError>("a trace needs the layerwise method");
 }
 
-Feed timing_feed(Model model, const std::string& given_shapes) {
+Feed timing_feed(const Model& model, const std::string& given_shapes) {
   const Signature signature = model.signature();
   const ShapeRanges built_for = parse_shapes(recorded_shapes(signature.metadata), signature.inputs);
   ShapeRanges ranges = parse_shapes(given_shapes, signature.inputs);
-  if (ranges.size() > 1) fix_dimensions(model, ranges);
+  if (ranges.size() > 1) {
+    // It refuses shapes that disagree about a shared dimension.
+    Model copy = model;
+    fix_dimensions(copy, ranges);
+  }
   ranges.merge(ShapeRanges(built_for));
   const InputShapes shapes = test_shapes(ranges);
   Feed feed = random_feed(signature.inputs, shapes, 1, 0);
@@ -54,7 +60,7 @@ Latency measure(Device& device, const ModelFile& file, const Feed& feed, const P
   double first_run_ms = 0;
   for (int64_t start = 0; start < std::max<int64_t>(options.cold_starts, 1); ++start) {
     session.reset();
-    session = load_for_results(device, file, {.threads = options.run.threads});
+    session = load_for_results(device, {file}, {.threads = options.run.threads});
     if (options.cold_starts == 0) break;
     load_ms += session->loading.ms;
     first_run_ms +=
@@ -88,33 +94,73 @@ Json chrome_trace(const Json& layers) {
   return {{"traceEvents", events}, {"displayTimeUnit", "ms"}};
 }
 
-}  // namespace
-
-Json profile(const ProfileOptions& options, Progress& progress) {
-  require_sensible(options);
-  const DeviceSettings settings = find_device(options.run.device.empty() ? "local" : options.run.device);
-  progress.begin("Loading");
-  const Model model = load_model(options.run.artifact);
-  const Feed feed = timing_feed(model, options.shape);
+void require_free_outputs(const ProfileOptions& options, const std::vector<Path>& inputs) {
   for (const Path& output : {options.output, options.trace}) {
     if (output.empty()) continue;
-    refuse_to_overwrite(output, model.files);
+    refuse_to_overwrite(output, inputs);
     require_writable(output);
   }
   if (!options.trace.empty() &&
       std::filesystem::weakly_canonical(std::filesystem::absolute(options.trace)) ==
           std::filesystem::weakly_canonical(std::filesystem::current_path() / options.output))
     fail<UsageError>("the result and the trace cannot both be written to '{}'", options.trace.string());
+}
 
+Json start_result(const ProfileOptions& options, const Device& device, const Runtime& runtime) {
+  return {{"format", "planish-profile"},
+          {"version", 1},
+          {"artifact", options.run.artifact.string()},
+          {"device", describe(device, runtime, options.run.threads)},
+          {"method", options.method}};
+}
+
+Json profile_engine(const ProfileOptions& options, const DeviceSettings& settings, Progress& progress) {
+  const Path& path = options.run.artifact;
+  const auto record = load_record(path);
+  require_free_outputs(options, {path, record_path(path)});
+  MeasureOptions wanted{.shapes = test_shapes(parse_shapes(
+                            options.shape, record ? record->signature.inputs : std::vector<Port>{})),
+                        .clock = options.method == "layerwise" ? Clock::compute
+                                 : options.method == "model"   ? Clock::model
+                                                               : Clock::wall,
+                        .seconds = options.runs ? 0 : options.seconds,
+                        .runs = static_cast<size_t>(options.runs.value_or(15)),
+                        .warms_up = options.burn_ins > 0,
+                        .layers = options.method == "layerwise"};
+  if (record) wanted.shapes.merge(InputShapes(record->shapes));
   const auto device = open_agent(settings, progress);
-  const Runtime& runtime = device->runtime("onnxruntime");
-  Json result{{"format", "planish-profile"},
-              {"version", 1},
-              {"artifact", options.run.artifact.string()},
-              {"device", describe(*device, runtime, options.run.threads)},
-              {"method", options.method}};
+  const Runtime& runtime = device->runtime(runtime_for(path));
+  progress.begin("Timing");
+  Measurement found = runtime.measure({path}, wanted, progress);
+  Json result = start_result(options, *device, runtime);
+  result.update(
+      {{"shapes", found.shapes}, {"load_ms", found.load_ms}, {"timed_with", shell_line(found.command)}});
+  result.update(to_json(found.latency));
+  if (found.gpu_memory_bytes > 0) result["gpu_memory_bytes"] = found.gpu_memory_bytes;
+  result["layers"] = to_json(found.layers);
+  for (size_t index = 0; index < found.layers.size(); ++index) {
+    const Layer& layer = found.layers[index];
+    result["layers"][index].update({{"source", nullptr}, {"nodes", layer.nodes}});
+  }
+  if (wanted.layers) result["reformats"] = reformats_json(found.layers);
+  if (wanted.layers && std::ranges::all_of(found.layers, &Layer::is_opaque))
+    found.warnings.emplace_back(
+        "the engine tells no precisions; build it with --profilingVerbosity=detailed");
+  std::ranges::move(doubts(found.latency), back_inserter(found.warnings));
+  result["warnings"] = found.warnings;
+  return result;
+}
+
+Json profile_onnx(const ProfileOptions& options, const DeviceSettings& settings, Progress& progress) {
+  const Model model = load_model(options.run.artifact);
+  const Feed feed = timing_feed(model, options.shape);
+  require_free_outputs(options, model.files);
+  const auto device = open_agent(settings, progress);
+  const Runtime& runtime = device->runtime(runtime_for(options.run.artifact));
+  Json result = start_result(options, *device, runtime);
+  const std::vector<Port> inputs = model.signature().inputs;
   for (size_t index = 0; index < feed.size(); ++index)
-    result["shapes"][model.signature().inputs[index].name] = feed[index].shape();
+    result["shapes"][inputs[index].name] = feed[index].shape();
   const Latency latency = measure(*device, file_of(model), feed, options, result);
   result.update(to_json(latency));
   result["peak_memory_bytes"] = latency.conditions.peak_memory_bytes;
@@ -138,6 +184,17 @@ Json profile(const ProfileOptions& options, Progress& progress) {
     result["layers"][index]["source"] =
         sources[index] && !sources[index]->name.empty() ? Json(sources[index]->name) : Json();
   result["warnings"] = warnings;
+  return result;
+}
+
+}  // namespace
+
+Json profile(const ProfileOptions& options, Progress& progress) {
+  require_sensible(options);
+  const DeviceSettings settings = find_device(options.run.device);
+  progress.begin("Loading");
+  const Json result =
+      (is_engine(options.run.artifact) ? profile_engine : profile_onnx)(options, settings, progress);
   if (!options.trace.empty()) write_file(options.trace, to_text(chrome_trace(result["layers"])));
   if (!options.output.empty()) write_file(options.output, to_text(result));
   return result;

@@ -65,11 +65,23 @@ Json to_json(const std::vector<Layer>& layers) {
   for (const Layer& layer : layers) {
     json.push_back({{"name", layer.name},
                     {"op", layer.op},
-                    {"integer", layer.integer},
+                    {"integer", layer.is_opaque ? Json() : Json(layer.integer)},
                     {"on_cpu", layer.on_cpu},
                     {"mean_ms", layer.mean_ms}});
   }
   return json;
+}
+
+Json reformats_json(const std::vector<Layer>& layers) {
+  double converting_ms = 0;
+  double total_ms = 0;
+  for (const Layer& layer : layers) {
+    total_ms += layer.mean_ms;
+    converting_ms += layer.converts ? layer.mean_ms : 0;
+  }
+  return {{"count", std::ranges::count_if(layers, &Layer::converts)},
+          {"ms", converting_ms},
+          {"share", total_ms > 0 ? converting_ms / total_ms : 0}};
 }
 
 Json describe(const Machine& machine) {
@@ -89,6 +101,8 @@ Json describe(const Device& device, const Runtime& runtime, int threads) {
   json.update({{"threads", threads == 0 ? device.machine().processors : threads},
                {"runtime", fmt::format("{} {}", runtime.name(), runtime.version())},
                {"provider", runtime.provider().empty() ? "CPU" : runtime.provider()}});
+  if (runtime.compute_capability() > 0)
+    json.update({{"threads", nullptr}, {"compute_capability", runtime.compute_capability()}});
   return json;
 }
 

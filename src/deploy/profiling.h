@@ -16,6 +16,8 @@ std::string fallback_warning(const Runtime& runtime, const std::vector<Layer>& l
 /// The members "latency_ms", "throughput_qps", "runs", "spread" and "conditions".
 Json to_json(const Latency& latency);
 Json to_json(const std::vector<Layer>& layers);
+/// How many layers of an engine only convert tensors, and their time.
+Json reformats_json(const std::vector<Layer>& layers);
 Json describe(const Machine& machine);
 /// Where a measurement was made.
 Json describe(const Device& device, const Runtime& runtime, int threads);

@@ -32,8 +32,8 @@ MetricOptions metric_for(const Job& job, const DataOptions& data, MetricOptions 
 Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric, bool cache,
                      Progress& progress)
     : progress_(progress),
-      referee_(exact_onnxruntime(), job.model(), data, metric),
-      workshop_{.runtime = exact_onnxruntime(),
+      referee_(simulator(job.target().description.arithmetic), job.model(), data, metric),
+      workshop_{.runtime = simulator(job.target().description.arithmetic),
                 .model = job.model(),
                 .find_kernels = [&job](const Model& model) { return job.kernels_of(model); },
                 .data = data,
@@ -53,26 +53,27 @@ Quantizer::Quantizer(Job& job, const Dataset& data, const MetricOptions& metric,
     workshop_.calibrator = &runtime;
   }
   const Feed feed = data.feed(0);
-  if (!job.verify(feed).skipped.empty()) job.require_support();
+  if (!job.verify(feed).skipped.empty()) job.require_support(job.model());
   if (const std::string outside = outside_ranges(job.shapes(), job.original().signature().inputs, feed);
       !outside.empty()) {
     job.note(fmt::format("accuracy is measured at a size that --shape excludes: in '{}', {}",
                          data.describe(0), outside));
   }
-  if (job.placement().int8_layers().empty()) job.note("no layer is left that can become INT8");
+  if (job.placement().int8_layers().empty())
+    job.note(fmt::format("no layer is left that can become {}", job.codes()));
 }
 
 Recipe Quantizer::make(const Requests& requests, const Recovery& recovery) {
   return make_recipe(workshop_, requests, recovery, progress_);
 }
 
-Model Quantizer::build(const Recipe& recipe) const {
-  return insert_qdq(recipe.placement, recipe.parameters, workshop_.arithmetic);
+Variant Quantizer::build(const Recipe& recipe) const {
+  return {insert_qdq(recipe.placement, recipe.parameters, workshop_.arithmetic), recipe.model};
 }
 
-Model Quantizer::build(const Recipe& recipe, const Requests& requests) const {
-  return insert_qdq(Placement(*recipe.model, recipe.placement.kernels(), requests), recipe.parameters,
-                    workshop_.arithmetic);
+Variant Quantizer::build(const Recipe& recipe, const Requests& requests) const {
+  const Placement placement(*recipe.model, recipe.placement.kernels(), requests);
+  return {insert_qdq(placement, recipe.parameters, workshop_.arithmetic), recipe.model};
 }
 
 Json quantize(const QuantizeOptions& options, const Path& output, Progress& progress) {
@@ -85,12 +86,16 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
   require_writable(output);
   Quantizer quantizer(job, *data, metric_for(job, options.calibration, {}), options.cache, progress);
   const Recipe recipe = quantizer.make(job.requests(), job.settings().recovery);
-  Deliverable result{quantizer.build(recipe)};
-  if (job.target().finish)
-    result = job.target().finish(std::move(result.model), *recipe.model, *data, progress);
-  if (!result.note.empty()) job.note(result.note);
-  Model& model = result.model;
-  if (!result.command.empty()) result.command.push_back(result.file_option + output.string());
+  Variant built = quantizer.build(recipe);
+  Model& model = built.model;
+  std::vector<std::string> command;
+  if (const auto& compiler = job.target().compiler) {
+    EngineBuilder builder(job, data.get(), progress);
+    if (!job.shapes().empty()) builder.choose_shapes({});
+    Deliverable finished = builder.finish(built);
+    command = compiler->command(output, {finished.precisions, builder.shapes()});
+    model = std::move(finished.model);
+  }
   if (!recipe.parameters.weights.empty()) record_build(model, job);
   progress.begin("Writing");
   const auto files = save_model(model, output);
@@ -101,7 +106,7 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
           {"cached", recipe.cached},
           {"recovery", to_string(recipe.recovery)},
           {"layers", count_layers(job.placement())},
-          {"build_command", shell_line(result.command)},
+          {"build_command", shell_line(command)},
           {"size_bytes", total_size(files)},
           {"float_size_bytes", total_size(job.original().files)},
           {"notes", job.plan().notes}};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "deploy/commands.h"
+#include "deploy/engine_builder.h"
 #include "deploy/referee.h"
 #include "recovery/recovery.h"
 
@@ -18,10 +19,10 @@ class Quantizer {
   Recipe make(const Requests& requests, const Recovery& recovery);
 
   /// The model with Q/DQ.
-  Model build(const Recipe& recipe) const;
+  Variant build(const Recipe& recipe) const;
   /// The same with the recipe's numbers in other precisions, all of whose INT8 layers are INT8 in the recipe
   /// too.
-  Model build(const Recipe& recipe, const Requests& requests) const;
+  Variant build(const Recipe& recipe, const Requests& requests) const;
 
  private:
   Progress& progress_;

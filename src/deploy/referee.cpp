@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "base/parallel.h"
 #include "deploy/evaluation.h"
 #include "graph/io.h"
 
@@ -45,13 +44,16 @@ std::unique_ptr<Tally> Referee::start_tally() {
 
 void Referee::run(Session* build, Progress& progress, const std::vector<size_t>& feeds,
                   const Judging& judge) {
-  parallel_for(feeds.empty() ? data_.size() : feeds.size(), [&](size_t position, size_t /*worker*/) {
-    const size_t index = feeds.empty() ? position : feeds[position];
-    const Feed feed = data_.feed(index);
-    const Outputs reference = reference_outputs(index, feed);
-    judge(position, index, build ? run_sample(*build, data_, index, feed) : reference, reference);
-    progress.advance();
-  });
+  const std::vector<size_t> indices = feeds.empty() ? feed_range(0, data_.size()) : feeds;
+  const bool is_known = std::ranges::all_of(indices, [&](size_t index) { return kept_.contains(index); });
+  if (!is_known && !session_) session_ = runtime_.load(to_image(reference_), {.threads = 1});
+  for_each_feed(
+      data_, indices, {build, is_known ? nullptr : session_.get()}, [&](size_t position, const Feed& feed) {
+        const size_t index = indices[position];
+        const Outputs reference = reference_outputs(index, feed);
+        judge(position, index, build ? run_sample(*build, data_, index, feed) : reference, reference);
+        progress.advance();
+      });
   session_.reset();
 }
 

@@ -23,6 +23,7 @@ class Referee {
 
   /// On the given feeds, or on all. Advances `progress` by one for each.
   Assessment assess(const Model& build, Progress& progress, const std::vector<size_t>& feeds = {});
+  Assessment assess(Session& build, Progress& progress) { return assess(&build, progress, {}); }
   /// A mean of the feeds' own losses that a few large ones cannot dominate, as they do the plain mean of a
   /// few dozen. One broken feed still does.
   double typical_loss(const Model& build, Progress& progress, const std::vector<size_t>& feeds);

@@ -10,6 +10,11 @@
 namespace planish {
 namespace {
 
+Json speedup_json(const Build& build) { return build.latency ? Json(build.speedup) : Json(); }
+Json latency_json(const Build& build) {
+  return build.latency ? to_json(*build.latency) : Json{{"latency_ms", nullptr}};
+}
+
 Json candidates_json(const Job& job, const SearchResult& search, const Delivery& delivery) {
   Json list = Json::array();
   for (const Build& build : search.candidates) {
@@ -17,7 +22,7 @@ Json candidates_json(const Job& job, const SearchResult& search, const Delivery&
     list.push_back({{"name", build.name},
                     {"int8_layers", build.quantized ? placement.int8_layers().size() : 0},
                     {"recovery", to_string(build.recovery)},
-                    {"speedup", build.speedup},
+                    {"speedup", speedup_json(build)},
                     {"estimated_drop", to_json(build.assessment)["estimated_drop"]},
                     {"within_budget", build.within_budget},
                     {"delivered", &build == delivery.build}});
@@ -43,10 +48,12 @@ Json layers_json(const Units& units, const SearchResult& search, const Delivery&
                {"precision", to_string(kernel.precision)},
                {"reason", kernel.reason}};
     if (const auto unit = unit_numbers.find(kernel.id()); unit != unit_numbers.end()) {
-      layer.update({{"float_ms", before[unit->second]}, {"delivered_ms", after[unit->second]}});
+      if (delivery.build->latency)
+        layer.update({{"float_ms", before[unit->second]}, {"delivered_ms", after[unit->second]}});
       if (search.tradeoffs && search.tradeoffs->units[unit->second].starts_in_int8) {
         const Tradeoffs::Unit& measured = search.tradeoffs->units[unit->second];
-        layer.update({{"int8_ms", measured.int8_ms}, {"sensitivity", measured.sensitivity}});
+        if (search.tradeoffs->is_measured) layer["int8_ms"] = measured.int8_ms;
+        layer["sensitivity"] = measured.sensitivity;
       }
     }
     if (const auto ratio = delivery.build->layer_snr_db.find(kernel.id());
@@ -68,7 +75,7 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
                  const Units& units, const SearchResult& search, const Delivery& delivery,
                  Progress& progress) {
   const Job& job = bench.job;
-  const Runtime& runtime = job.runtime();
+
   const Path& calibration_source = options.quantize.calibration.source;
   Json report{{"format", "planish-report"},
               {"version", 1},
@@ -77,7 +84,7 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
               {"model", options.quantize.job.model.string()},
               {"target", job.plan().target},
               {"settings", job.plan().settings},
-              {"device", describe(job.device(), runtime, options.threads)},
+              {"device", bench.rig.describe()},
               {"verdict",
                {{"quantized", delivery.build->quantized},
                 {"build", delivery.build->name},
@@ -93,15 +100,15 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
                 {"disjoint", samples.disjoint}}},
               {"held_out", to_json(delivery.held_out)},
               {"evaluation", to_json(delivery.evaluation.value_or(delivery.held_out))},
-              {"float", to_json(search.candidates[0].latency)},
-              {"delivered", to_json(delivery.build->latency)},
-              {"speedup", delivery.build->speedup},
+              {"float", latency_json(search.candidates[0])},
+              {"delivered", latency_json(*delivery.build)},
+              {"speedup", speedup_json(*delivery.build)},
               {"candidates", candidates_json(job, search, delivery)},
               {"layers", count_layers(delivery.placement)},
               {"notes", job.plan().notes}};
-  std::vector<std::string> warnings = doubts(delivery.build->latency);
-  if (warnings.empty()) warnings = doubts(search.candidates[0].latency);
-  if (const std::string fallback = fallback_warning(runtime, delivery.profile); !fallback.empty())
+  std::vector<std::string> warnings = doubts(delivery.build->latency.value_or(Latency{}));
+  if (warnings.empty()) warnings = doubts(search.candidates[0].latency.value_or(Latency{}));
+  if (const std::string fallback = fallback_warning(bench.rig.judge(), delivery.profile); !fallback.empty())
     warnings.push_back(fallback);
   for (const std::string& warning : warnings) {
     report["notes"].push_back(warning);
@@ -109,9 +116,13 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
   }
   report["evaluation"]["data"] = (delivery.evaluation ? options.evaluation : calibration_source).string();
   report["evaluation"]["held_out"] = delivery.evaluation ? delivery.evaluation_held_out : samples.disjoint;
-  report["float"]["size_bytes"] = total_size(job.original().files);
+  report["evaluation"]["simulated"] = !bench.rig.measures();
+  report["float"]["name"] = search.candidates[0].name;
+  if (delivery.baseline) report["float"]["evaluation"] = to_json(*delivery.baseline);
+  if (job.target().compiler && bench.rig.measures())
+    report["delivered"]["reformats"] = reformats_json(delivery.profile);
   report["delivered"]["layers"] = to_json(delivery.profile);
-  report["layers"]["each"] = layers_json(units, search, delivery, profile_build(bench, job.model()));
+  report["layers"]["each"] = layers_json(units, search, delivery, bench.rig.profile({job.model()}));
   report["layers"]["not_run_in_integers"] = Json::array();
   for (const auto& [id, check] : delivery.checks) {
     if (!check.ran_in_integers) report["layers"]["not_run_in_integers"].push_back(id);

@@ -16,6 +16,8 @@ struct Delivery {
   /// On the user's evaluation data.
   std::optional<Assessment> evaluation;
   bool evaluation_held_out = true;
+  /// Of an engine's baseline, which is not exactly the float model, on the samples that are reported.
+  std::optional<Assessment> baseline;
   /// The whole interval of the drop on the evaluation data is over the budget.
   bool contradicted = false;
   std::vector<Layer> profile;

@@ -1,9 +1,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/shell.h"
 #include "deploy/build_record.h"
 #include "deploy/commands.h"
+#include "deploy/engine_builder.h"
 #include "deploy/loading.h"
+#include "deploy/profiling.h"
+#include "deploy/samples.h"
 #include "deploy/summaries.h"
 #include "graph/io.h"
 
@@ -36,6 +40,35 @@ Json comparison_json(const Comparison& comparison) {
                                     : Json{{"compared", false}};
 }
 
+Json write_onnx(Job& job, bool tries_loading, const Path& output, Progress& progress) {
+  const Runtime& runtime = job.runtime();
+  job.require_support(job.model());
+  const Comparison comparison = job.verify();
+  Model artifact = job.model();
+  record_shapes(artifact, job);
+  if (tries_loading) warn_of_fallback(runtime, *runtime.load(to_image(artifact)), progress);
+  progress.begin("Writing");
+  return {{"size_bytes", total_size(save_model(artifact, output))}, {"check", comparison_json(comparison)}};
+}
+
+Json write_engine(Job& job, const DataOptions& samples, const Path& output, Progress& progress) {
+  refuse_to_overwrite(record_path(output), job.inputs());
+  const auto data = samples.source.empty() ? nullptr : open_calibration_data(job, samples);
+  EngineBuilder builder(job, data.get(), progress);
+  builder.choose_shapes(data && job.shapes().empty() ? std::vector<const Dataset*>{data.get()}
+                                                     : std::vector<const Dataset*>{});
+  const Comparison comparison = job.verify();
+  const Deliverable source = builder.finish({job.model()});
+  const Compiled compiled = builder.compile(source);
+  progress.begin("Writing");
+  builder.save(output, compiled.bytes, source);
+  return {{"size_bytes", compiled.bytes.size()},
+          {"check", comparison_json(comparison)},
+          {"device", describe(job.device(), job.runtime(), 0)},
+          {"built_with", shell_line(compiled.command)},
+          {"build_seconds", compiled.seconds}};
+}
+
 }  // namespace
 
 Json check(const JobOptions& options, Progress& progress) {
@@ -44,7 +77,7 @@ Json check(const JobOptions& options, Progress& progress) {
   Json findings = Json::array();
   bool supported = true;
   std::vector<Finding> found = job.target().check(job.model());
-  if (!options.device.empty() && !job.target().runtime.empty()) check_on_device(job, found);
+  if (!options.device.empty() && !job.target().compiler) check_on_device(job, found);
   for (const Finding& finding : found) {
     findings.push_back(to_json(finding));
     supported &= finding.severity != Finding::Severity::error;
@@ -52,7 +85,7 @@ Json check(const JobOptions& options, Progress& progress) {
   return {{"model", options.model.string()},
           {"supported", supported},
           {"description", to_json(job.target().description)},
-          {"runtime_version", job.target().runtime.empty() ? "" : job.runtime().version()},
+          {"runtime_version", job.has_runtime() ? job.runtime().version() : job.target().description.version},
           {"findings", findings}};
 }
 
@@ -64,6 +97,7 @@ Json write_plan(const JobOptions& options, const Path& output, Progress& progres
   return {{"output", output.string()},
           {"steps", count_steps(job.plan())},
           {"refusals", job.plan().refusals.size()},
+          {"settings", job.plan().settings},
           {"layers", count_layers(job.placement())},
           {"notes", job.plan().notes}};
 }
@@ -92,26 +126,22 @@ Json transform(const JobOptions& options, const Path& output, Progress& progress
           {"notes", job.plan().notes}};
 }
 
-Json compile(const JobOptions& options, const Path& output, Progress& progress) {
-  Job job(options, progress);
-  const Runtime& runtime = job.runtime();
+Json compile(const QuantizeOptions& options, const Path& output, Progress& progress) {
+  JobOptions job_options = options.job;
+  job_options.compiles = true;
+  Job job(job_options, progress);
   refuse_to_overwrite(output, job.inputs());
+  if (job.target().compiler && !is_engine(output))
+    fail<UsageError>("an engine's name ends in .engine, .trt or .plan, unlike '{}'", output.string());
+  require_writable(output);
   // In a quantized model, where each node stands decides which kernels the runtime picks.
-  const bool quantized = is_quantized(job.model());
-  if (!quantized) job.advance_to(Phase::lower);
+  if (!is_quantized(job.model())) job.advance_to(Phase::lower);
   progress.begin("Compiling");
-  job.require_support();
-  const Comparison comparison = job.verify();
-  Model artifact = job.model();
-  record_shapes(artifact, job);
-  if (!options.device.empty()) warn_of_fallback(runtime, *runtime.load(to_image(artifact)), progress);
-  progress.begin("Writing");
-  const auto files = save_model(artifact, output);
-  return {{"output", output.string()},
-          {"target", job.plan().target},
-          {"size_bytes", total_size(files)},
-          {"check", comparison_json(comparison)},
-          {"notes", job.plan().notes}};
+  Json result{{"output", output.string()}, {"target", job.plan().target}};
+  result.update(job.target().compiler ? write_engine(job, options.calibration, output, progress)
+                                      : write_onnx(job, !options.job.device.empty(), output, progress));
+  result["notes"] = job.plan().notes;
+  return result;
 }
 
 }  // namespace planish

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "data/array_writer.h"
 #include "deploy/commands.h"
+#include "deploy/engine_file.h"
 #include "deploy/evaluation.h"
 #include "deploy/loading.h"
 #include "deploy/profiling.h"
@@ -16,7 +17,7 @@ namespace {
 
 // How every result starts.
 Json where_run(const Path& artifact, Device& device, const Session& session, Progress& progress) {
-  const Runtime& runtime = device.runtime("onnxruntime");
+  const Runtime& runtime = device.runtime(runtime_for(artifact));
   return {{"artifact", artifact.string()},
           {"device", describe(device, runtime, 1)},
           {"warnings", warn_of_fallback(runtime, session, progress)}};
@@ -29,8 +30,7 @@ void run_in_order(Session& session, const Dataset& data, Progress& progress,
   const size_t round = worker_count() * 16;
   for (size_t first = 0; first < data.size(); first += round) {
     std::vector<std::vector<Tensor>> results(std::min(round, data.size() - first));
-    const auto run_one = [&](size_t offset, size_t /*worker*/) {
-      const Feed feed = data.feed(first + offset);
+    const auto run_one = [&](size_t offset, const Feed& feed) {
       const auto samples = static_cast<int64_t>(data.sample_count(first + offset));
       const auto batched = std::ranges::find_if(feed, &Tensor::rank);
       const int64_t batch = batched == feed.end() ? 1 : batched->shape()[0];
@@ -41,7 +41,7 @@ void run_in_order(Session& session, const Dataset& data, Progress& progress,
       }
       progress.advance();
     };
-    parallel_for(results.size(), run_one);
+    for_each_feed(data, feed_range(first, first + results.size()), {&session}, run_one);
     for (size_t offset = 0; offset < results.size(); ++offset) take(first + offset, results[offset]);
   }
 }
@@ -51,12 +51,20 @@ void run_in_order(Session& session, const Dataset& data, Progress& progress,
 Json eval(const RunOptions& options, const DataOptions& data_options, const Path& reference,
           const MetricOptions& metric_options, Progress& progress) {
   progress.begin("Loading");
-  const ModelFile file = file_of(load_model(options.artifact));
-  const ModelFile reference_file = reference.empty() ? ModelFile{} : file_of(load_model(reference));
-  const auto device = open_device(options.device, progress);
-  const auto session = load_for_results(*device, file, {.threads = 1});
+  const Runnable artifact = find_artifact(options.artifact);
+  const Runnable reference_file = reference.empty() ? Runnable{} : find_artifact(reference);
+  const auto device = open_device_for(options.artifact, options.device, progress);
+  auto session = load_for_results(*device, artifact, {.threads = 1});
+  // A device that runs engines need not have ONNX Runtime.
+  const auto here =
+      is_engine(options.artifact) && !is_engine(reference) ? open_device("", progress) : nullptr;
   const auto reference_session =
-      reference.empty() ? nullptr : load_for_results(*device, reference_file, {.threads = 1});
+      reference.empty() ? nullptr : load_for_results(here ? *here : *device, reference_file, {.threads = 1});
+  if (reference_session && is_engine(options.artifact)) {
+    Signature ports = reference_session->signature();
+    ports.metadata = session->signature().metadata;
+    session = standing_for(std::move(session), ports);
+  }
   Signature signature = session->signature();
   // Other tools drop the metadata that the float model has.
   if (reference_session) signature.metadata.merge(Metadata(reference_session->signature().metadata));
@@ -76,11 +84,11 @@ Json eval(const RunOptions& options, const DataOptions& data_options, const Path
 Json invoke(const RunOptions& options, const DataOptions& data_options, const Path& output,
             Progress& progress) {
   progress.begin("Loading");
-  const ModelFile file = file_of(load_model(options.artifact));
-  std::vector<Path> inputs = file.weight_files;
-  inputs.push_back(file.path);
-  const auto device = open_device(options.device, progress);
-  const auto session = load_for_results(*device, file, {.threads = 1});
+  const Runnable artifact = find_artifact(options.artifact);
+  std::vector<Path> inputs = artifact.file.weight_files;
+  inputs.push_back(options.artifact);
+  const auto device = open_device_for(options.artifact, options.device, progress);
+  const auto session = load_for_results(*device, artifact, {.threads = 1});
   Json result = where_run(options.artifact, *device, *session, progress);
   DataOptions unlabelled = data_options;
   unlabelled.labels = false;

@@ -18,15 +18,23 @@ class Search {
       : bench_(bench), job_(bench.job), units_(units), limits_(limits), progress_(progress) {}
 
   SearchResult run() && {
-    result_.candidates.push_back({.name = "float, as given",
-                                  .model = job_.baseline(),
-                                  .assessment = bench_.referee.assess_reference(progress_),
-                                  .within_budget = true});
-    const Assessment simplified = judge(job_.model());
-    result_.candidates.push_back({.name = "float, simplified",
-                                  .model = job_.model(),
-                                  .assessment = simplified,
-                                  .within_budget = simplified.estimated_drop.high <= limits_.max_drop});
+    const auto add_float = [&](std::string name, const Model& model, const Assessment& assessment,
+                               bool within_budget) {
+      Build& build = result_.candidates.emplace_back(Variant{model}, std::move(name));
+      build.assessment = assessment;
+      build.within_budget = within_budget;
+    };
+    const Assessment reference = bench_.referee.assess_reference(progress_);
+    if (is_costly()) {
+      add_float(*job_.settings().half ? "FP16 baseline" : "FP32 baseline", job_.model(), reference, true);
+      // If the compiler refuses the model, nothing else is worth waiting for.
+      time({}, 0.5);
+    } else {
+      add_float("float, as given", job_.baseline(), reference, true);
+      const Assessment simplified = judge(job_.model());
+      add_float("float, simplified", job_.model(), simplified,
+                simplified.estimated_drop.high <= limits_.max_drop);
+    }
     try {
       const Progress::Deadline deadline(progress_, limits_.end);
       if (!job_.placement().int8_layers().empty()) explore();
@@ -38,18 +46,40 @@ class Search {
   }
 
  private:
+  bool is_costly() const { return bench_.rig.builds_left().has_value(); }
+  bool is_spent() const { return bench_.rig.measures() && bench_.rig.builds_left() == 0; }
+
   // Simple builds come first, so that there is something to deliver at any time limit.
   void explore() {
     const Recovery& wanted = job_.settings().recovery;
-    if (wanted.automatic) confirm("INT8", bench_.quantizer.make(job_.requests(), {}), job_.requests());
+    const std::string codes(job_.codes());
+    const bool starts_plain = wanted.automatic && !is_costly();
+    if (starts_plain) confirm(codes, bench_.quantizer.make(job_.requests(), {}), job_.requests());
     const Recipe full = bench_.quantizer.make(job_.requests(), wanted);
-    if (!wanted.automatic || !full.recovery.methods.empty()) {
-      confirm(full.recovery.methods.empty() ? "INT8" : "INT8 with recovery", full, job_.requests());
-    }
-    if (wanted.automatic) try_without_added_operators(full);
-    result_.tradeoffs = measure_tradeoffs(bench_, units_, full, progress_);
-    climb(full, make_ladder(*result_.tradeoffs));
+    if (!starts_plain || !full.recovery.methods.empty())
+      confirm(full.recovery.methods.empty() ? codes : codes + " with recovery", full, job_.requests());
+    if (starts_plain) try_without_added_operators(full);
+    // Without measured costs, a build with fewer INT8 layers could only be thought slower.
+
+    if (is_spent() ||
+        (!can_measure_times(bench_.rig) && result_.candidates.back().within_budget && !has_disputed()))
+      return;
+    const std::optional<Recipe> wider =
+        has_disputed()
+            ? std::optional(bench_.quantizer.make(requests_for(job_, units_, widest()), full.recovery))
+            : std::nullopt;
+    const Recipe& recipe = wider ? *wider : full;
+    result_.tradeoffs = measure_tradeoffs(bench_, units_, recipe, full, progress_);
+    if (wider) confirm(codes + ", depthwise layers too", *wider, requests_at(widest()));
+    climb(recipe, make_ladder(*result_.tradeoffs));
   }
+
+  Choice widest() const {
+    Choice choice;
+    for (size_t unit = 0; unit < units_.size(); ++unit) choice.push_back(units_.layer(unit).is_int8());
+    return choice;
+  }
+  bool has_disputed() const { return widest() != choice_for(job_, units_, job_.requests()); }
 
   // Scales that no weights can take up cost time, which a looser budget need not pay.
   void try_without_added_operators(const Recipe& full) {
@@ -77,13 +107,14 @@ class Search {
     const auto screen = [&](size_t rung) {
       const auto [entry, is_new] = screened.try_emplace(rung);
       if (is_new)
-        entry->second = judge(bench_.quantizer.build(full, requests_at(ladder[rung]))).estimated_drop.high;
+        entry->second =
+            judge(bench_.quantizer.build(full, requests_at(ladder[rung])).model).estimated_drop.high;
       return entry->second;
     };
     double correction = 1;
     size_t first = 0;
     size_t end = ladder.size();
-    for (int rebuild = 0; rebuild < most_rebuilds; ++rebuild) {
+    for (int rebuild = 0; rebuild < most_rebuilds && !is_spent(); ++rebuild) {
       while (first < end && !promises_more(ladder[end - 1])) --end;
       if (first == end) return;
       const auto fails = [&](size_t rung) { return screen(rung) * correction > limits_.max_drop; };
@@ -94,17 +125,17 @@ class Search {
       // Fitting the layers again may yet bring the last rung in.
       const size_t tried = std::min(rung, end - 1);
       const Requests requests = requests_at(ladder[tried], tried == 0);
-      if (requests.size() == job_.requests().size()) {
+      if (std::ranges::count(confirmed_, ladder[tried], &Confirmed::choice) > 0) {
         first = tried + 1;
         continue;
       }
-      const auto in_float = requests.size() - job_.requests().size();
-      const Build& built = confirm(fmt::format("INT8, {} layers back in float", in_float),
+      const auto in_float = std::ranges::count(widest(), true) - std::ranges::count(ladder[tried], true);
+      const Build& built = confirm(fmt::format("{}, {} layers back in float", job_.codes(), in_float),
                                    bench_.quantizer.make(requests, full.recovery), requests);
       correction = built.assessment.estimated_drop.high / std::max(screen(tried), 1e-12);
       if (built.within_budget) {
         end = tried;
-        best_predicted_ms_ = predicted_ms(*result_.tradeoffs, ladder[tried]);
+
       } else {
         first = tried + 1;
       }
@@ -113,14 +144,9 @@ class Search {
 
   // Whether a choice is predicted to beat all that is confirmed.
   bool promises_more(const Choice& choice) const {
-    double best = std::min(best_predicted_ms_, predicted_ms(*result_.tradeoffs, Choice(choice.size())));
-    Choice all;
-    for (const Tradeoffs::Unit& unit : result_.tradeoffs->units) all.push_back(unit.starts_in_int8);
-    for (const Build& candidate : result_.candidates) {
-      if (candidate.quantized && candidate.within_budget &&
-          candidate.requests.size() == job_.requests().size()) {
-        best = std::min(best, predicted_ms(*result_.tradeoffs, all));
-      }
+    double best = predicted_ms(*result_.tradeoffs, Choice(choice.size()));
+    for (const auto& [built, within_budget] : confirmed_) {
+      if (within_budget) best = std::min(best, predicted_ms(*result_.tradeoffs, built));
     }
     return predicted_ms(*result_.tradeoffs, choice) * least_gain < best;
   }
@@ -131,9 +157,10 @@ class Search {
     for (size_t unit = 0; unit < units_.size(); ++unit) {
       const auto request = requests.find(units_.layer(unit).id());
       if (request == requests.end() || !request->second.reason.empty()) continue;
-      request->second.reason = for_speed[unit]
-                                   ? "in INT8 it costs too much accuracy for the time that it saves"
-                                   : "it is no faster in INT8, with its conversions";
+      request->second.reason = choice[unit] ? "the search chose INT8 for it, on the device"
+                               : for_speed[unit]
+                                   ? "in 8 bits it costs too much accuracy for the time that it saves"
+                                   : "it is no faster in 8 bits, with its conversions";
     }
     return requests;
   }
@@ -144,22 +171,25 @@ class Search {
   }
 
   const Build& confirm(std::string name, const Recipe& recipe, const Requests& requests) {
-    Build candidate{std::move(name),    bench_.quantizer.build(recipe), true, requests, recipe.recovery,
+    Build candidate{bench_.quantizer.build(recipe),
+                    std::move(name),
+                    true,
+                    requests,
+                    recipe.recovery,
                     recipe.layer_snr_db};
     candidate.assessment = judge(candidate.model);
     candidate.within_budget = candidate.assessment.estimated_drop.high <= limits_.max_drop;
-    time({&candidate}, 0.5);
+    if (candidate.within_budget || !is_costly()) time({&candidate}, 0.5);
+    confirmed_.push_back({choice_for(job_, units_, requests), candidate.within_budget});
     return result_.candidates.emplace_back(std::move(candidate));
   }
 
-  // Times the candidates in turn with the model as it was given.
+  // Times the candidates in turn with the baseline.
   void time(std::vector<Build*> candidates, double seconds) {
+    if (!bench_.rig.measures()) return;
     candidates.insert(candidates.begin(), &result_.candidates.front());
-    std::vector<const Model*> builds(candidates.size());
-    std::ranges::transform(candidates, builds.begin(),
-                           [](const Build* candidate) { return &candidate->model; });
-    const auto latencies =
-        time_builds(bench_, builds, {.seconds = seconds, .min_runs = seconds < 1 ? 5U : 15U});
+    const auto latencies = bench_.rig.time({candidates.begin(), candidates.end()},
+                                           {.seconds = seconds, .min_runs = seconds < 1 ? 5U : 15U});
     for (size_t index = 0; index < candidates.size(); ++index) {
       candidates[index]->latency = latencies[index];
       candidates[index]->speedup = latencies[0].median_ms / latencies[index].median_ms;
@@ -172,8 +202,15 @@ class Search {
     for (Build& candidate : all | std::views::drop(1)) {
       if (candidate.within_budget) finalists.push_back(&candidate);
     }
-    time(finalists, std::clamp(100 * all[0].latency.median_ms / 1000, 1.0, 2.0));
-    const size_t best_float = all[1].within_budget && all[1].speedup * least_gain >= 1 ? 1 : 0;
+    if (!bench_.rig.measures()) {
+      // Each that kept the budget had more INT8 layers than the one before.
+      for (const Build* finalist : finalists | std::views::reverse)
+        result_.ranking.push_back(finalist - all.data());
+      return result_.ranking.push_back(0);
+    }
+    time(finalists, std::clamp(100 * all[0].latency.value_or(Latency{}).median_ms / 1000, 1.0, 2.0));
+    const size_t best_float =
+        !is_costly() && all[1].within_budget && all[1].speedup * least_gain >= 1 ? 1 : 0;
     std::erase_if(finalists, [&](const Build* candidate) {
       return !candidate->quantized ||
              candidate->speedup < std::max(1.0, all[best_float].speedup) * least_gain;
@@ -196,7 +233,11 @@ class Search {
   const SearchLimits& limits_;
   Progress& progress_;
   SearchResult result_;
-  double best_predicted_ms_ = INFINITY;
+  struct Confirmed {
+    Choice choice;
+    bool within_budget;
+  };
+  std::vector<Confirmed> confirmed_;
 };
 
 }  // namespace

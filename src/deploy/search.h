@@ -5,10 +5,9 @@
 
 namespace planish {
 
-/// A build that was compiled, judged and timed.
-struct Build {
+/// A build that was judged, and timed if the rig could afford it.
+struct Build : Variant {
   std::string name;
-  Model model;
   bool quantized = false;
   /// With the job's plan, these two make the build again.
   Requests requests;
@@ -17,9 +16,9 @@ struct Build {
 
   Assessment assessment;
   bool within_budget = false;
-  Latency latency;
-  /// Over the model as it was given, timed in turn with it.
-  double speedup = 1;
+  std::optional<Latency> latency;
+  /// Over the first candidate, timed in turn with it. 0 without a latency.
+  double speedup = 0;
 };
 
 struct SearchLimits {
@@ -29,7 +28,7 @@ struct SearchLimits {
 };
 
 struct SearchResult {
-  /// The model as it was given comes first.
+  /// The baseline comes first: the model as it was given or, for an engine, simplified.
   std::vector<Build> candidates;
   /// Positions in `candidates`, from the best to deliver to the float build, which is last.
   std::vector<size_t> ranking;

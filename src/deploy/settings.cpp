@@ -37,6 +37,10 @@ BuildSettings parse_settings(const Settings& settings) {
       read.processor = parse_processor(text);
     } else if (key == "target_version") {
       read.target_version = text;
+    } else if (key == "precision") {
+      read.fp8 = is_first(key, text, "fp8", "int8");
+    } else if (key == "floats") {
+      read.half = is_first(key, text, "fp16", "fp32");
     } else if (key == "shape") {
       read.shape = text;
     } else if (key == "method") {
@@ -63,19 +67,31 @@ BuildSettings parse_settings(const Settings& settings) {
   return read;
 }
 
-void fit_to_target(Scheme& scheme, const Settings& given, const Description& target) {
-  if (!target.arithmetic.quantizes_inputs_only) return;
+void fit_to_target(BuildSettings& settings, const Settings& given, const Target& target) {
+  const std::string& name = target.description.target;
+  if (settings.half == true && !target.compiler)
+    fail<UsageError>("Planish builds for {} with FP32 floats alone", name);
+  settings.half = settings.half.value_or(target.compiler.has_value());
+  if (!target.description.arithmetic.quantizes_inputs_only) return;
   for (const char* key : {"activations", "weights"}) {
     if (given.contains(key) && given.at(key) == "asymmetric")
-      fail<UsageError>("{} has no zero points, so its {} must be symmetric", target.target, key);
+      fail<UsageError>("{} has no zero points, so its {} must be symmetric", name, key);
   }
-  scheme.activations.symmetric = scheme.activations.centred = true;
+  settings.scheme.activations.symmetric = settings.scheme.activations.centred = true;
+  if (!settings.fp8) return;
+  // Clipping and recovery are for a grid of even steps, which FP8's is not.
+  if (!given.contains("method")) settings.scheme.activations.method = parse_range_method("minmax");
+  if (!settings.recovery.automatic && !settings.recovery.methods.empty())
+    fail<UsageError>("accuracy recovery is for INT8; FP8 takes --recovery none");
+  settings.recovery = {};
 }
 
 Settings to_settings(const BuildSettings& settings) {
   const auto& [activations, weights] = settings.scheme;
   return {{"processor", std::string(to_string(settings.processor))},
           {"target_version", settings.target_version},
+          {"precision", settings.fp8 ? "fp8" : "int8"},
+          {"floats", settings.half == true ? "fp16" : "fp32"},
           {"shape", settings.shape},
           {"method", std::string(to_string(activations.method))},
           {"percentile", fmt::to_string(activations.percentile)},

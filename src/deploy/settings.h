@@ -2,6 +2,7 @@
 
 #include "recovery/recovery.h"
 #include "runtime/processor.h"
+#include "targets/target.h"
 
 namespace planish {
 
@@ -9,6 +10,9 @@ namespace planish {
 struct BuildSettings {
   Processor processor = Processor::any;
   std::string target_version;
+  bool fp8 = false;
+  /// Whether what is not quantized runs in FP16. Empty until the target is known.
+  std::optional<bool> half;
   /// As parse_shapes reads it.
   std::string shape;
   Scheme scheme;
@@ -21,8 +25,8 @@ struct BuildSettings {
 /// Throws a UsageError for an unknown key or value.
 BuildSettings parse_settings(const Settings& settings);
 
-/// Makes the scheme one that the target can run. Throws a UsageError if `given` asks for another.
-void fit_to_target(Scheme& scheme, const Settings& given, const Description& target);
+/// Makes the settings ones that the target can run. Throws a UsageError if `given` asks for others.
+void fit_to_target(BuildSettings& settings, const Settings& given, const Target& target);
 
 /// Every setting, the defaults too, so that a plan does not change when those do.
 Settings to_settings(const BuildSettings& settings);

@@ -2,6 +2,7 @@
 
 #include "deploy/ladder.h"
 #include "deploy/quantization.h"
+#include "deploy/rig.h"
 #include "deploy/units.h"
 #include "runtime/timing.h"
 
@@ -13,22 +14,24 @@ struct Bench {
   Quantizer& quantizer;
   /// On the samples that steer the search.
   Referee& referee;
-  /// What builds are timed on, and with how many threads.
-  const Feed& feed;
-  int threads = 0;
+  Rig& rig;
   std::optional<Path> cache;
 };
 
-/// In turn with each other.
-std::vector<Latency> time_builds(const Bench& bench, const std::vector<const Model*>& builds,
-                                 const TimingOptions& options);
-std::vector<Layer> profile_build(const Bench& bench, const Model& build);
+/// Whether the rig has builds left to show the costs of layers, and one more to make use of them.
+bool can_measure_times(const Rig& rig);
 
-/// The job's own requests, with float for the units that `choice` takes out of INT8.
+/// The job's own requests, and INT8 for the disputed layers if the rig can afford to try them.
+Requests widest_requests(const Job& job, const Rig& rig);
+
+/// The job's own requests, and one for each unit that `choice` takes out of its usual precision.
 Requests requests_for(const Job& job, const Units& units, const Choice& choice);
+Choice choice_for(const Job& job, const Units& units, const Requests& requests);
 
 /// Measures each unit's time on the device in both precisions, the time of converting between them, and the
-/// loss with each unit alone in INT8. `recipe` has all the INT8 layers of the job's placement.
-Tradeoffs measure_tradeoffs(const Bench& bench, const Units& units, const Recipe& recipe, Progress& progress);
+/// loss with each unit alone in INT8. Where the rig has no builds to spare, counts of products stand for the
+/// times. `widest` has all the INT8 layers of `units`, and `usual` those of the job's placement.
+Tradeoffs measure_tradeoffs(const Bench& bench, const Units& units, const Recipe& widest, const Recipe& usual,
+                            Progress& progress);
 
 }  // namespace planish

@@ -27,7 +27,8 @@ class Units {
   std::vector<Crossing> crossings() const;
 
  private:
-  std::optional<size_t> unit_of(const Layer& layer) const;
+  std::optional<size_t> unit_of(std::string_view name, bool converts) const;
+  std::vector<size_t> units_of(const Layer& layer) const;
 
   const Placement& placement_;
   std::vector<const Kernel*> layers_;

@@ -8,7 +8,7 @@ namespace {
 std::string why_float(const Job& job, const SearchResult& search,
                       const std::map<std::string, std::string>& rejected, double max_drop) {
   if (job.placement().int8_layers().empty())
-    return "no layer is planned to become INT8, for the reasons in the plan";
+    return fmt::format("no layer is planned to become {}, for the reasons in the plan", job.codes());
   if (!rejected.empty())
     return fmt::format("the build '{}' {}", rejected.begin()->first, rejected.begin()->second);
   const Build* accurate = nullptr;
@@ -19,16 +19,28 @@ std::string why_float(const Job& job, const SearchResult& search,
     if (!accurate || build.assessment.estimated_drop.high < accurate->assessment.estimated_drop.high)
       accurate = &build;
   }
-  if (!accurate) return "the time limit came before any INT8 build was confirmed";
+  if (!accurate) return fmt::format("the time limit came before any {} build was confirmed", job.codes());
   const std::string_view in_time = search.timed_out ? " within the time limit" : "";
   if (fast)
     return fmt::format(
-        "no INT8 build that keeps the budget was faster{}; the best ran at {:.2f}x the given model's speed, "
+        "no {} build that keeps the budget was faster{}; the best ran at {:.2f}x the given model's speed, "
         "and this at {:.2f}x",
-        in_time, fast->speedup, search.candidates[search.ranking.back()].speedup);
+        job.codes(), in_time, fast->speedup, search.candidates[search.ranking.back()].speedup);
+  return fmt::format("no faster {} build kept the budget of {:g} points{}; the nearest may lose {:.2f}{}",
+                     job.codes(), max_drop, in_time, accurate->assessment.estimated_drop.high,
+                     accurate->latency ? fmt::format(" and ran at {:.2f}x", accurate->speedup) : "");
+}
+
+std::string why_quantized(const Job& job, const SearchResult& search, const Delivery& delivery,
+                          double max_drop) {
+  const Build& build = *delivery.build;
   return fmt::format(
-      "no faster INT8 build kept the budget of {:g} points{}; the nearest may lose {:.2f} and ran at {:.2f}x",
-      max_drop, in_time, accurate->assessment.estimated_drop.high, accurate->speedup);
+      "Delivered '{}'{}{}, with an estimated drop of {:.2f} points against a budget of {:g}.", build.name,
+      build.latency
+          ? fmt::format(", {:.2f}x as fast as {}", build.speedup, *job.settings().half ? "FP16" : "float")
+          : "",
+      search.timed_out ? " and the best confirmed within the time limit" : "",
+      delivery.held_out.estimated_drop.value, max_drop);
 }
 
 // Empty if there is nothing against it.
@@ -50,7 +62,7 @@ std::string objection(const Delivery& delivery, double max_drop) {
 Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee& held_out, double max_drop,
                          Progress& progress) {
   const Job& job = bench.job;
-  const Runtime& runtime = job.runtime();
+  Rig& rig = bench.rig;
   std::map<std::string, std::string> rejected;
   for (size_t rank = 0;; ++rank) {
     const Build& build = search.candidates[search.ranking.at(rank)];
@@ -64,28 +76,28 @@ Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee
     }
     Delivery delivery{&build, Placement(job.model(), job.placement().kernels(), requests)};
     progress.begin("Judging on held-out samples", held_out.data().size());
-    delivery.held_out = held_out.assess(build.model, progress);
-    delivery.profile = profile_build(bench, build.model);
+    delivery.held_out = held_out.assess(*rig.load(build), progress);
+    delivery.profile = rig.profile(build);
     if (build.quantized)
-      delivery.checks = check_layers(runtime, delivery.placement, build.model, delivery.profile,
-                                     held_out.data().feed(0), progress);
+      delivery.checks = rig.check(delivery.placement, build, delivery.profile, held_out.data().feed(0));
     if (std::string against = objection(delivery, max_drop); !against.empty()) {
       rejected[build.name] = std::move(against);
       continue;
     }
-    delivery.verdict =
-        !build.quantized
-            ? fmt::format("Delivered {}: {}.",
-                          std::ranges::any_of(job.placement().kernels(), was_quantized_before)
-                              ? "the model in the precisions that it came in"
-                              : "the float build",
-                          why_float(job, search, rejected, max_drop))
-            : fmt::format(
-                  "Delivered '{}', {:.2f}x as fast as float{}, with an estimated drop of {:.2f} points "
-                  "against a budget of {:g}.",
-                  build.name, build.speedup,
-                  search.timed_out ? " and the best confirmed within the time limit" : "",
-                  delivery.held_out.estimated_drop.value, max_drop);
+    delivery.verdict = build.quantized
+                           ? why_quantized(job, search, delivery, max_drop)
+                           : fmt::format("Delivered {}: {}.",
+                                         std::ranges::any_of(job.placement().kernels(), was_quantized_before)
+                                             ? "the model in the precisions that it came in"
+                                             : "the float build",
+                                         why_float(job, search, rejected, max_drop));
+    if (const double drop = delivery.held_out.estimated_drop.value;
+        *job.settings().half && !(drop <= max_drop)) {
+      delivery.contradicted = true;
+      delivery.verdict +=
+          fmt::format(" But in FP16 it loses an estimated {:.2f} points: try --floats fp32.", drop);
+    }
+    if (!rig.measures()) delivery.verdict += " Latency was not measured, and the accuracy is simulated.";
     delivery.rejected = std::move(rejected);
     return delivery;
   }
@@ -94,8 +106,8 @@ Delivery choose_delivery(const Bench& bench, const SearchResult& search, Referee
 void add_evaluation(Delivery& delivery, Assessment evaluation, double max_drop) {
   const Interval drop = evaluation.drop.value_or(evaluation.estimated_drop);
   delivery.evaluation = std::move(evaluation);
-  delivery.contradicted = delivery.build->quantized && drop.low > max_drop;
-  if (!delivery.contradicted) return;
+  if (!delivery.build->quantized || !(drop.low > max_drop)) return;
+  delivery.contradicted = true;
   delivery.verdict += fmt::format(
       " But on the --eval samples it loses {:.2f} points, which is over the budget: they differ from the "
       "--calib samples, so calibrate on more that are like them.",

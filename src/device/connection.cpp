@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/on_exit.h"
+
 namespace planish {
 namespace {
 
@@ -16,7 +18,9 @@ Connection::Connection(DeviceSettings device, Progress& progress)
     : device_(std::move(device)),
       progress_(progress),
       // On one machine, the end of a process always closes its socket, and Ctrl-Z need not end the job.
-      longest_silence_(device_.scheme() == "local" ? 1e9 : std::clamp(device_.timeout, 3.0, 60.0)),
+      longest_silence_(device_.longest_silence > 0   ? device_.longest_silence
+                       : device_.scheme() == "local" ? 1e9
+                                                     : std::clamp(device_.timeout, 3.0, 60.0)),
       process_(shell_command(device_)),
       channel_(process_.socket(), process_.socket()) {
   try {
@@ -114,11 +118,10 @@ Message Connection::call(Message request, const Observer& observer) {
   const int64_t id = ++last_id_;
   inboxes_[id];
   lock.unlock();
-  const auto leave = [&](Connection*) {
+  const OnExit leave([&] {
     lock.lock();
     inboxes_.erase(id);
-  };
-  const std::unique_ptr<Connection, decltype(leave)> on_return(this, leave);
+  });
   request.head["id"] = id;
   tell(request);
 

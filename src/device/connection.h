@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <deque>
 
-#include "device/process.h"
+#include "base/process.h"
 #include "device/transport.h"
 
 namespace planish {

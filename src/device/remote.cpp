@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/hash.h"
+#include "base/installation.h"
 #include "device/connection.h"
 #include "device/device.h"
 #include "device/protocol/lock.h"
@@ -120,6 +121,7 @@ class RemoteRuntime final : public Runtime {
         name_(std::move(name)),
         version_(opened.at("version")),
         provider_(opened.at("provider")),
+        compute_capability_(opened.at("compute_capability")),
         peculiarities_(std::move(peculiarities)) {}
 
   std::string_view name() const override { return name_; }
@@ -127,12 +129,17 @@ class RemoteRuntime final : public Runtime {
   std::string provider() const override { return provider_; }
   std::string peculiarities() const override { return peculiarities_; }
   std::unique_ptr<Session> load(const Artifact& artifact, const SessionOptions& options) const override;
+  Compiled compile(const ModelFile& model, const CompileOptions& options, Progress& progress) const override;
+  Measurement measure(const ModelFile& engine, const MeasureOptions& options,
+                      Progress& progress) const override;
+  double compute_capability() const override { return compute_capability_; }
 
  private:
   RemoteDevice& device_;
   std::string name_;
   std::string version_;
   std::string provider_;
+  double compute_capability_;
   std::string peculiarities_;
 };
 
@@ -166,20 +173,39 @@ class RemoteDevice final : public Device {
 
   std::unique_ptr<Session> load(const std::string& runtime, const Artifact& artifact,
                                 const SessionOptions& options) {
-    Parcel parcel;
-    const auto* file = std::get_if<ModelFile>(&artifact);
-    Json head = file ? pack(*file, settings().scheme() == "local" ? nullptr : &parcel)
-                     : pack(std::get<ModelImage>(artifact), parcel);
-    std::unique_lock lock(uploading_);
-    head["uploaded"] = parcel.deliver(connection_, sent_, progress_);
-    lock.unlock();
-    head.update(
+    const Message loaded = call_with(
+        artifact,
         {{"do", "load"}, {"runtime", runtime}, {"options", options}, {"observed", bool{options.observer}}});
-    return std::make_unique<RemoteSession>(connection_, connection_.call({.head = head}).head,
-                                           options.observer);
+    return std::make_unique<RemoteSession>(connection_, loaded.head, options.observer);
+  }
+
+  Compiled compile(const std::string& runtime, const ModelFile& model, const CompileOptions& options) {
+    const Message built = call_with(
+        model, {{"do", "compile"}, {"runtime", runtime}, {"options", options}, {"keep", !is_here()}});
+    const std::scoped_lock lock(uploading_);
+    sent_.insert(built.head.at("digest").get<std::string>());
+    return {built.tensors.at(0), built.head.at("command"), built.head.at("seconds")};
+  }
+
+  Measurement measure(const std::string& runtime, const ModelFile& engine, const MeasureOptions& options) {
+    return call_with(engine, {{"do", "measure"}, {"runtime", runtime}, {"options", options}})
+        .head.at("measurement");
   }
 
  private:
+  bool is_here() const { return settings().scheme() == "local"; }
+
+  Message call_with(const Artifact& artifact, Json head) {
+    Parcel parcel;
+    const auto* file = std::get_if<ModelFile>(&artifact);
+    head.update(file ? pack(*file, is_here() ? nullptr : &parcel)
+                     : pack(std::get<ModelImage>(artifact), parcel));
+    std::unique_lock lock(uploading_);
+    head["uploaded"] = parcel.deliver(connection_, sent_, progress_);
+    lock.unlock();
+    return connection_.call({.head = std::move(head)});
+  }
+
   Progress& progress_;
   std::unique_ptr<TemporaryFolder> folder_;
   Connection connection_;
@@ -193,11 +219,24 @@ std::unique_ptr<Session> RemoteRuntime::load(const Artifact& artifact, const Ses
   return device_.load(name_, artifact, options);
 }
 
+// The device has the job's progress already.
+Compiled RemoteRuntime::compile(const ModelFile& model, const CompileOptions& options,
+                                Progress& /*progress*/) const {
+  return device_.compile(name_, model, options);
+}
+
+Measurement RemoteRuntime::measure(const ModelFile& engine, const MeasureOptions& options,
+                                   Progress& /*progress*/) const {
+  return device_.measure(name_, engine, options);
+}
+
 }  // namespace
 
 std::unique_ptr<Device> open_agent(DeviceSettings settings, Progress& progress) {
   std::unique_ptr<TemporaryFolder> folder;
   if (settings.scheme() == "local") {
+    std::string& timing_caches = settings.runtime.trtexec.timing_caches;
+    if (settings.folder.empty() && timing_caches.empty()) timing_caches = cache_folder() / "timing-caches";
     if (settings.folder.empty()) settings.folder = (folder = std::make_unique<TemporaryFolder>())->path();
     if (settings.runtime.library.empty()) settings.runtime.library = onnxruntime_library();
   } else {

@@ -36,6 +36,15 @@ void for_each_member(Settings& settings, const Visit& visit) {
   visit("provider_library", settings.runtime.provider_library);
   visit("provider_options", settings.runtime.provider_options);
   visit("session_options", settings.runtime.session_options);
+  auto& trtexec = settings.runtime.trtexec;
+  visit("trtexec", trtexec.path);
+  visit("trtexec_arguments", trtexec.arguments);
+  visit("trtexec_timeout", trtexec.timeout);
+  visit("plugins", trtexec.plugins);
+  visit("python", trtexec.python);
+  visit("timing_caches", trtexec.timing_caches);
+  visit("optimization_level", trtexec.optimization_level);
+  visit("cuda_graph", trtexec.cuda_graph);
 }
 
 Json all_members(const DeviceSettings& settings) {
@@ -86,8 +95,12 @@ DeviceSettings checked(DeviceSettings settings) {
       !(settings.partition.empty() && settings.gres.empty() && settings.srun_arguments.empty())) {
     fail<UsageError>("a partition, GRES and arguments for srun need a slurm:// address");
   }
-  if (!(settings.timeout >= 1 && settings.timeout <= 1e6))
-    fail<UsageError>("a device's timeout must be 1 to 1000000 seconds, not {}", settings.timeout);
+  for (const double timeout : {settings.timeout, settings.runtime.trtexec.timeout}) {
+    if (!(timeout >= 1 && timeout <= 1e6))
+      fail<UsageError>("a device's timeout must be 1 to 1000000 seconds, not {}", timeout);
+  }
+  if (const int level = settings.runtime.trtexec.optimization_level; level < 0 || level > 5)
+    fail<UsageError>("TensorRT's optimization level must be 0 to 5, not {}", level);
   if (!(settings.cache_mb >= 0 && settings.cache_mb <= 1e9))
     fail<UsageError>("a device's cache must be 0 to 1000000000 MB, not {}", settings.cache_mb);
   if (!matches(settings.architecture, "|x86_64|aarch64"))
@@ -142,7 +155,7 @@ Json describe(const DeviceSettings& settings) {
 }
 
 DeviceSettings find_device(const std::string& device) {
-  if (!device.starts_with('{')) return load_device(device);
+  if (!device.starts_with('{')) return load_device(device.empty() ? "local" : device);
   const Json given = Json::parse(device, nullptr, false);
   if (!given.is_object()) fail<UsageError>("the device '{}' is not valid JSON", device);
   DeviceSettings settings;

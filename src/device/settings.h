@@ -21,6 +21,8 @@ struct DeviceSettings {
   double timeout = 600;
   bool calibrates = false;
   RuntimeSettings runtime;
+  /// After this many seconds without a word from Planish, the agent frees the device. 0 goes by the address.
+  double longest_silence = 0;
 
   std::string_view scheme() const { return std::string_view(address).substr(0, address.find("://")); }
   std::string_view host() const { return std::string_view(address).substr(scheme().size() + 3); }
@@ -29,8 +31,8 @@ struct DeviceSettings {
 /// The members that differ from their defaults.
 Json describe(const DeviceSettings& settings);
 
-/// `device` is the name of a saved device, "local", an address, or a JSON object of settings. If that has a
-/// name and no address, it changes the settings of the device of that name.
+/// `device` is the name of a saved device, "local" or nothing, an address, or a JSON object of settings. If
+/// that has a name and no address, it changes the settings of the device of that name.
 DeviceSettings find_device(const std::string& device);
 
 /// Saves under $PLANISH_HOME. Throws if the name is taken.

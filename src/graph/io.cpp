@@ -207,6 +207,18 @@ ModelImage to_image(const Model& model, bool outlined) {
   return image;
 }
 
+Model from_image(const ModelImage& image) {
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(image.proto)) fail("'{}' is not an ONNX model", image.label);
+  const std::map<std::string, Tensor> weights(image.weights.begin(), image.weights.end());
+  return from_proto(std::move(proto), [&](const onnx::TensorProto& tensor, DType dtype, const Shape& shape) {
+    const auto found = weights.find(tensor.name());
+    if (found == weights.end() || found->second.dtype() != dtype || found->second.shape() != shape)
+      fail("'{}' lacks its weights '{}'", image.label, tensor.name());
+    return found->second;
+  });
+}
+
 Model parse_model(const std::string& text) {
   onnx::ModelProto proto;
   if (const auto status = onnx::OnnxParser::Parse(proto, text.c_str()); !status.IsOK()) {

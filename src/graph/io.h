@@ -21,6 +21,7 @@ std::vector<Path> save_model(const Model& model, const Path& path, const SaveOpt
 
 /// The model as a runtime loads it, without copying its weights.
 ModelImage to_image(const Model& model, bool outlined = false);
+Model from_image(const ModelImage& image);
 
 /// From and to ONNX's text format.
 Model parse_model(const std::string& text);

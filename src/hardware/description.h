@@ -10,7 +10,7 @@ namespace planish {
 
 /// The integer arithmetic of a target's kernels, and the Q/DQ forms that reach them.
 struct Arithmetic {
-  /// uint8 or int8. Either holds any range, so this only decides which kernels run.
+  /// uint8 or int8, which only decides the kernels that run; or float8e4m3fn, for the weights too.
   DType activation_type = DType::uint8;
   /// Weights lie within plus and minus this.
   int weight_limit = 127;

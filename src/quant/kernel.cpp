@@ -43,7 +43,7 @@ std::vector<Kernel> find_kernels(const Model& model, const std::vector<KernelRul
   for (const Match& match : engine.claim(model, Phase::quantize, patterns)) {
     const KernelRule& rule = rules[&match.pattern() - patterns.data()];
     Kernel kernel{rule.role, rule.float_result, &match.node(kernel_main)};
-    kernel.usually_float = rule.usually_float;
+    kernel.doubt = rule.doubt;
     kernel.adjustable = !kernel.node->is("ConvTranspose");
     if (match.has(kernel_bias)) kernel.bias_add = &match.node(kernel_bias);
     if (&match.root() != kernel.node && &match.root() != kernel.bias_add) kernel.clamp = &match.root();

@@ -19,6 +19,17 @@ enum class Role {
 /// What is quantized of a layer that stays in float, to study the effect of that alone.
 enum class Half { none, input, weights };
 
+/// Why a weighted kernel stays in float unless INT8 is asked for.
+struct Doubt {
+  enum class Kind {
+    none,
+    disputed,  ///< A search on the device may try it.
+    small,     ///< It is quantized only in a model that has nothing larger.
+  };
+  Kind kind = Kind::none;
+  std::string reason;
+};
+
 /// An integer kernel of a target, as a pattern. It binds `kernel_main` to the result of its main node. It may
 /// also hold a bias Add, bound to `kernel_bias`, and end in a Relu, a Clip with constant bounds, or a
 /// HardSigmoid.
@@ -27,8 +38,7 @@ struct KernelRule {
   Role role;
   /// A weighted kernel that can write floats, as well as integers.
   bool float_result = false;
-  /// Why a weighted kernel stays in float unless INT8 is asked for; empty if it does not.
-  std::string usually_float;
+  Doubt doubt;
 };
 
 extern const Capture kernel_main;
@@ -46,7 +56,7 @@ struct Kernel {
   size_t operand = 0;
   /// Accuracy recovery may change its weights.
   bool adjustable = true;
-  std::string usually_float;
+  Doubt doubt;
 
   Precision precision = Precision::floating;
   Half half = Half::none;

@@ -102,12 +102,16 @@ void Placement::decide_weighted(const Requests& requests) {
       continue;
     for (const Value* input : dependencies(node)) before_weights.insert(input->producer);
   }
+  const bool all_are_small = std::ranges::none_of(kernels_, [](const Kernel& kernel) {
+    return kernel.role == Role::weighted && kernel.doubt.kind == Doubt::Kind::none;
+  });
   for (Kernel& kernel : kernels_) {
     if (kernel.role != Role::floating) set(kernel, Precision::floating, "");
     if (kernel.role == Role::passing) continue;
     if (apply_request(kernel, requests) || kernel.role != Role::weighted) continue;
-    if (!kernel.usually_float.empty()) {
-      set(kernel, Precision::floating, kernel.usually_float);
+    if (kernel.doubt.kind == Doubt::Kind::disputed ||
+        (kernel.doubt.kind == Doubt::Kind::small && !all_are_small)) {
+      set(kernel, Precision::floating, kernel.doubt.reason);
     } else if (!kernel.float_result && !before_weights.contains(kernel.node) && has_unlike_channels(kernel)) {
       set(kernel, Precision::floating, unlike_channels);
     } else {
@@ -233,7 +237,21 @@ Values Placement::quantized_tensors() const {
   return tensors;
 }
 
+// A compiler moves the Q after a Concat into its parts, so a part with another scale would be quantized
+// twice.
+const Value* Placement::last_quantized_whole(const Value& part) const {
+  for (const Use& use : part.uses) {
+    const Kernel* reader = kernel_of(use.node);
+    if (!reader || reader->role != Role::passing || !use.node->is("Concat")) continue;
+    const Value* whole = use.node->output();
+    if (const Value* later = last_quantized_whole(*whole)) return later;
+    if (std::ranges::any_of(whole->uses, std::bind_front(&Placement::reads_integers, this))) return whole;
+  }
+  return nullptr;
+}
+
 const Value& Placement::range_source(const Value& value) const {
+  if (const Value* whole = last_quantized_whole(value)) return *whole;
   const Value* source = &value;
   for (const Kernel* maker = nullptr;
        (maker = kernel_of(source->producer)) && maker->is_int8() && maker->role == Role::moving;) {

@@ -39,7 +39,8 @@ class Placement {
 
   /// The tensors that are quantized, in the model's order.
   Values quantized_tensors() const;
-  /// The tensor whose range decides that of `value`: itself, or the one that moving kernels made it from.
+  /// The tensor whose range decides that of `value`: itself, the one that moving kernels made it from, or a
+  /// fused Concat of it.
   const Value& range_source(const Value& value) const;
   /// The distinct range sources of the quantized tensors.
   Values tensors_to_calibrate() const;
@@ -53,6 +54,7 @@ class Placement {
   void decide_fused(const Requests& requests);
   bool comes_from_integers(const Value& value) const;
   bool goes_to_integers(const Value& value) const;
+  const Value* last_quantized_whole(const Value& part) const;
 
   const Model* model_;
   std::vector<Kernel> kernels_;

@@ -8,6 +8,8 @@
 namespace planish {
 namespace {
 
+constexpr float largest_fp8 = 448;
+
 // Edits a copy of the float model. Its arguments are parts of the original, which the placement refers to.
 class QdqWriter {
  public:
@@ -42,10 +44,15 @@ class QdqWriter {
     return model_.emit(model_.graph(), before, operation, std::move(inputs)).output();
   }
 
+  bool is_fp8() const { return arithmetic_.activation_type == DType::float8e4m3fn; }
   int stored(int code) const { return arithmetic_.activation_type == DType::int8 ? code - 128 : code; }
 
   // Returns the scale and the zero point.
   Values constants_of(const std::string& name, const Encoding& encoding) {
+    if (is_fp8()) {
+      return {constant(name + "/scale", Tensor::scalar(encoding.range().high / largest_fp8)),
+              constant(name + "/zero_point", Tensor::zeros(DType::float8e4m3fn, {}))};
+    }
     return {constant(name + "/scale", Tensor::scalar(encoding.scale)),
             constant(name + "/zero_point",
                      Tensor::scalar(stored(encoding.zero_point)).cast(arithmetic_.activation_type))};
@@ -131,7 +138,8 @@ class QdqWriter {
     const DType dtype = are_codes ? stored_values.dtype() : DType::int8;
     Values inputs{constant(name, std::move(stored_values)),
                   constant(name + "/scale", axis ? Tensor::vector(scales) : Tensor::scalar(scales[0])),
-                  constant(name + "/zero_point", zeros.cast(dtype))};
+                  constant(name + "/zero_point",
+                           is_fp8() ? Tensor::zeros(DType::float8e4m3fn, zeros.shape()) : zeros.cast(dtype))};
     const Attributes attributes = axis ? Attributes{{"axis", *axis}} : Attributes{};
     if (!are_codes) inputs[0] = emit(&reader, "QuantizeLinear", name + "/quantize", inputs, attributes);
     return emit(&reader, "DequantizeLinear", name + "/dequantize", inputs, attributes);
@@ -142,10 +150,15 @@ class QdqWriter {
     const QuantizedWeights& weights = parameters_.weights.at(kernel.id());
     const auto& [grid, codes, bias] = weights;
     const auto along = [&](int64_t axis) { return grid.per_channel ? std::optional(axis) : std::nullopt; };
+    std::vector<float> weight_scales = grid.scales;
+    // The same reach, on FP8's own grid.
+    for (float& scale : weight_scales) scale *= is_fp8() ? static_cast<float>(grid.limit) / largest_fp8 : 1;
+    const Tensor stored_weights = is_fp8()                            ? kernel.weights()
+                                  : arithmetic_.quantizes_inputs_only ? decode(kernel, weights)
+                                                                      : codes;
     model_.set_input(node, 1,
-                     dequantized(node, node.name + "/weight",
-                                 arithmetic_.quantizes_inputs_only ? decode(kernel, weights) : codes,
-                                 grid.scales, grid.zero_point, along(kernel.channel_axis())));
+                     dequantized(node, node.name + "/weight", stored_weights, weight_scales, grid.zero_point,
+                                 along(kernel.channel_axis())));
     if (!kernel.bias_value() && std::ranges::all_of(bias, [](float value) { return value == 0; })) return;
     if (node.is("MatMul") && !kernel.bias_add) return;
     const Node& adder = kernel.bias_add ? copy_[*kernel.bias_add] : node;

@@ -49,7 +49,9 @@ Split thinned(const Split& split, size_t most) {
 
 bool can_choose_clipping(const Placement& placement, const Value& tensor) {
   const bool fixed = tensor.producer && (is_gate(*tensor.producer) || tensor.producer->is("Clip"));
-  return !fixed && tensor.uses.size() == 1 && !tensor.is_output() &&
+  const Kernel* maker = placement.kernel_of(tensor.producer);
+  const bool shared = maker && maker->role == Role::passing && tensor.producer->is("Concat");
+  return !fixed && !shared && tensor.uses.size() == 1 && !tensor.is_output() &&
          &placement.range_source(tensor) == &tensor;
 }
 

@@ -3,3 +3,4 @@ find_path(ONNXRUNTIME_HEADERS onnxruntime_c_api.h REQUIRED PATH_SUFFIXES onnxrun
 
 planish_library(runtime PUBLIC planish::base PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(planish_runtime SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
+planish_embed(planish_runtime tensorrt/runner.py)

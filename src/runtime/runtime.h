@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/signature.h"
+#include "base/progress.h"
+#include "runtime/engines.h"
 
 namespace planish {
 
@@ -53,18 +54,6 @@ struct SessionOptions {
   bool pool_memory = true;
 };
 
-/// A kernel of the graph that the runtime really executes.
-struct Layer {
-  std::string name;
-  std::string op;
-  /// Whether it computes on, or moves, 8-bit integers. Conversions to and from float are not integer layers.
-  bool integer = false;
-  /// Time in one run of the model. That of an If or a Loop leaves out the kernels of its body.
-  double mean_ms = 0;
-  /// False where an accelerator ran it.
-  bool on_cpu = true;
-};
-
 struct Loading {
   double ms = 0;
   /// The runtime was to use an accelerator, and gave nodes to the CPU.
@@ -86,6 +75,11 @@ class Session {
   /// Needs SessionOptions::profile, and ends the recording.
   virtual std::vector<Layer> layer_times(size_t warmup_runs) = 0;
 
+  /// Of a session for which each call is slow, whatever its size: it wants to be told of many feeds before
+  /// they are run.
+  virtual bool wants_bulk() const { return false; }
+  virtual void expect(std::span<const Feed> /*feeds*/) {}
+
   Loading loading;
 };
 
@@ -102,6 +96,13 @@ class Runtime {
   virtual std::string peculiarities() const { return provider(); }
   virtual std::unique_ptr<Session> load(const Artifact& artifact,
                                         const SessionOptions& options = {}) const = 0;
+
+  // Of a runtime that loads engines. The others throw.
+  virtual Compiled compile(const ModelFile& model, const CompileOptions& options, Progress& progress) const;
+  virtual Measurement measure(const ModelFile& engine, const MeasureOptions& options,
+                              Progress& progress) const;
+  /// Of an NVIDIA GPU, as 8.7; otherwise 0.
+  virtual double compute_capability() const { return 0; }
 };
 
 using KeyValues = std::map<std::string, std::string>;
@@ -114,6 +115,7 @@ struct RuntimeSettings {
   std::string provider_library;
   KeyValues provider_options;
   KeyValues session_options;
+  TrtexecSettings trtexec;
 };
 
 /// On this machine. If it is not installed, the Error names the package to install.
@@ -124,6 +126,9 @@ const Runtime& onnxruntime();
 
 /// The same, but its integer kernels are exact even on processors where the quick ones saturate.
 const Runtime& exact_onnxruntime();
+
+/// The same, but it computes every Q and DQ as written, which 8-bit floats need.
+const Runtime& literal_onnxruntime();
 
 /// The library that a process loads by default: $PLANISH_ONNXRUNTIME, or else a Python package's, or else
 /// the system's.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -24,11 +25,12 @@ double time_run(Session& session, const Feed& feed, const Progress& progress) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-Latency summarize(Record record, const Conditions& conditions) {
-  std::vector<double>& times = record.times_ms;
+}  // namespace
+
+Latency latency_of(std::vector<double> times, const Conditions& conditions) {
   std::ranges::sort(times);
   const size_t runs = times.size();
-  const double mean = record.total_ms / static_cast<double>(runs);
+  const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(runs);
   const double median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
   const auto percentile = [&](size_t percent) { return times[(runs * percent + 99) / 100 - 1]; };
   return {
@@ -42,8 +44,6 @@ Latency summarize(Record record, const Conditions& conditions) {
       .conditions = conditions,
   };
 }
-
-}  // namespace
 
 std::vector<std::string> doubts(const Latency& latency) {
   constexpr double widest_quiet_spread = 0.1;
@@ -96,7 +96,7 @@ std::vector<Latency> time_sessions(std::span<Session* const> sessions, const Fee
   const Conditions conditions = watch.conditions();
   std::vector<Latency> latencies;
   latencies.reserve(records.size());
-  for (Record& record : records) latencies.push_back(summarize(std::move(record), conditions));
+  for (Record& record : records) latencies.push_back(latency_of(std::move(record.times_ms), conditions));
   return latencies;
 }
 

@@ -9,18 +9,8 @@
 
 namespace planish {
 
-struct Latency {
-  double mean_ms = 0;
-  double median_ms = 0;
-  double p90_ms = 0;
-  double p99_ms = 0;
-  /// Runs a second, one after another.
-  double throughput_qps = 0;
-  size_t runs = 0;
-  /// The range of the middle half of the runs, as a share of the median.
-  double spread = 0;
-  Conditions conditions;
-};
+/// Of runs that took these milliseconds; there is at least one.
+Latency latency_of(std::vector<double> times, const Conditions& conditions);
 
 /// Why the figures may not hold: noise, or throttling.
 std::vector<std::string> doubts(const Latency& latency);

@@ -10,8 +10,8 @@
 
 namespace planish {
 
-Target make_target(std::string_view name, Processor processor, std::string_view version) {
-  static const std::map<std::string_view, Target (*)(Processor, std::string_view)> registry{
+Target make_target(std::string_view name, Processor processor, std::string_view version, bool fp8) {
+  static const std::map<std::string_view, Target (*)(Processor, std::string_view, bool)> registry{
       {"onnxruntime", onnxruntime_target},
       {"tensorrt", tensorrt_target},
   };
@@ -19,7 +19,7 @@ Target make_target(std::string_view name, Processor processor, std::string_view 
   if (entry == registry.end()) {
     fail<UsageError>("target '{}' is not one of: {}", name, fmt::join(registry | std::views::keys, ", "));
   }
-  return entry->second(processor, version);
+  return entry->second(processor, version, fp8);
 }
 
 }  // namespace planish

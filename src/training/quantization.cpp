@@ -44,7 +44,7 @@ TrainableQuantization::TrainableQuantization(Model trainable, TrainingOptions op
       fail<UsageError>("{} computes on 8-bit integers, so n_bits must be from 2 to 8, not {}",
                        options_.target, bits);
   }
-  fit_to_target(settings_.scheme, options_.settings, target_.description);
+  fit_to_target(settings_, options_.settings, target_);
   settings_.scheme.activations.bits = options_.activation_bits;
   for (int* limit : {&arithmetic_.weight_limit, &arithmetic_.depthwise_weight_limit})
     *limit = std::min(*limit, (1 << (options_.weight_bits - 1)) - 1);

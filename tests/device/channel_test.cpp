@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/process.h"
 #include "base/shell.h"
-#include "device/process.h"
 #include "device/protocol/wire.h"
 
 namespace planish {

@@ -66,9 +66,9 @@ def save_classifier():
     return x
 
 
-def planish(*arguments, status=0, prefix=(), **options):
+def planish(*arguments, status=0, prefix=(), timeout=120, **options):
     command = [*prefix, PLANISH, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert result.returncode == status, result.stderr
     return result
 

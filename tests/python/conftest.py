@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("command_support", "device_support", "torch_support")
+pytest.register_assert_rewrite("command_support", "device_support", "tensorrt_support", "torch_support")
 
 
 @pytest.fixture

@@ -186,9 +186,8 @@ def test_after_ctrl_c_the_same_command_goes_on_from_the_cache(x):
     assert json.loads(Path("out/report.json").read_text())["verdict"]["quantized"]
 
 
-def test_tensorrt_gets_a_file_but_no_figures_from_another_runtime(x):
+def test_tensorrt_takes_symmetric_codes_alone(x):
     options = ["model.onnx", "--target", "tensorrt", "--calib", "x.npy", "-o"]
-    assert "cannot build or time a model for tensorrt" in refusal("deploy", *options, "out")
     assert "no zero points" in refusal("quantize", *options, "a.onnx", "--weights", "asymmetric", status=2)
     assert report("quantize", *options, "int8.onnx", "--recovery", "none")["layers"]["int8"] == 4
     assert report("check", "int8.onnx", "--target", "tensorrt")["findings"] == []

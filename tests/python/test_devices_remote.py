@@ -33,6 +33,7 @@ from planish.compile import ONNXRuntimeCompiler
 from planish.core import Device, HubContext
 from planish.invoke import ONNXRuntimeInvoker
 from planish.profile import ONNXRuntimeProfiler
+from tensorrt_support import VERSIONS, Board, save_mobile
 
 pytestmark = [pytest.mark.devices, pytest.mark.usefixtures("workspace")]
 
@@ -55,6 +56,23 @@ def sshd(tmp_path, private_lock):
 def save_wide_model():
     onnx.save(build(WIDE), "model.onnx")
     np.save("samples.npy", normal(48, 32, 28, 28))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_engines_are_built_timed_and_run_on_a_device_without_onnx_runtime(sshd, version):
+    save_mobile()
+    gpu = Board(sshd.home / "tensorrt", version)
+    sshd.add("--trtexec", "~/tensorrt/trtexec", "--python", gpu.python, "--library", "/none")
+    board = ["--device", "board"]
+    deploying = ["deploy", "model.onnx", "--target", "tensorrt", "--calib", "samples.npz", "--max-drop", 20]
+    result = report(*deploying, "--eval", "samples.npz", *board, "-o", "out")
+    assert result["device"]["runtime"] == f"tensorrt {version}"
+    assert result["verdict"]["quantized"]
+    timed = report("profile", "out/model.engine", *board)
+    assert timed["latency_ms"]["median"] == result["delivered"]["latency_ms"]["median"]
+    judged = report("eval", "out/model.engine", "--data", "samples.npz", "--reference", "model.onnx", *board)
+    assert (judged["top1"], judged["samples"]) == (result["evaluation"]["top1"], 64)
+    assert_nothing_left(sshd.work)
 
 
 def test_deploy_searches_on_the_device_over_one_login(sshd):

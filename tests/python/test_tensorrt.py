@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from command_support import CLASSIFIER, build, error, normal, planish, quantize, refusal, report, run
+from onnx.reference import ReferenceEvaluator
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -42,7 +43,11 @@ def test_each_version_gets_its_form(name, version, opset, flags, floats):
     make, x = MODELS[name]
     target = ["--target", "tensorrt", "--target-version", version]
     result = quantize(make(), *target, x=x)
-    assert result["build_command"] == f"trtexec {flags}--onnx=int8.onnx"
+    timing = "" if version == "11" else "--useCudaGraph --useSpinWait --noDataTransfers"
+    assert (
+        result["build_command"]
+        == f"trtexec --onnx=int8.onnx --saveEngine=int8.engine {flags}{timing}".strip()
+    )
     assert onnx.load("int8.onnx").opset_import[0].version == opset
     assert report("check", "int8.onnx", *target)["findings"] == []
     assert {
@@ -52,6 +57,8 @@ def test_each_version_gets_its_form(name, version, opset, flags, floats):
     planish("invoke", "int8.onnx", "--data", "samples.npz", "-o", "y.npy")
     assert np.load("y.npy").dtype == np.float32
     assert error(np.load("y.npy"), run("model.onnx", x=x)) < 0.05
+    reference = ReferenceEvaluator(onnx.version_converter.convert_version(onnx.load("int8.onnx"), 20))
+    assert error(np.load("y.npy"), reference.run(None, {"x": x})[0]) < 0.01
 
 
 @pytest.mark.parametrize("version", ["8.6", "10.3", "11"])

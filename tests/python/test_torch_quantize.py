@@ -103,7 +103,7 @@ def test_a_layer_from_the_fused_graph_stays_in_float(resnet18):
 
 @both_targets
 def test_inputs_and_weights_are_skipped_apart_and_by_class(patterns):
-    fused = planish.transform(small_resnet(), images(1), patterns).model
+    fused = planish.transform(small_resnet(16), images(1), patterns).model
     skip = ModulesToSkip(stub={nn.Linear}, weight={fused.FusedConvBNActMaxPool_0})
     module = quantize(fused, images(16), QuantConfig(skip=skip))
     assert count(module, WeightFakeQuantize) == 3
@@ -115,7 +115,7 @@ def test_inputs_and_weights_are_skipped_apart_and_by_class(patterns):
 
 
 def test_tensorrt_gets_inputs_weights_skip_connections_and_no_depthwise_layers():
-    model = nn.Sequential(nn.Conv2d(3, 3, 3, padding=1, groups=3), *small_resnet())
+    model = nn.Sequential(nn.Conv2d(3, 3, 3, padding=1, groups=3), *small_resnet(16))
     file = onnx.load(planish.export(quantized(model), "model.onnx"))
     assert quantized_operands(file) == [(False, False)] + [(True, True)] * 4
     makers = {node.output[0]: node.op_type for node in file.graph.node}

@@ -9,7 +9,12 @@ namespace {
 
 using testing::_;
 using testing::ElementsAre;
-using testing::FieldsAre;
+
+auto is_layer(auto name, const char* op, bool integer, auto mean_ms, bool on_cpu) {
+  using testing::Field;
+  return AllOf(Field(&Layer::name, name), Field(&Layer::op, op), Field(&Layer::integer, integer),
+               Field(&Layer::mean_ms, mean_ms), Field(&Layer::on_cpu, on_cpu));
+}
 
 TEST(LayerTimes, TellsIntegerKernelsFromConversions) {
   const auto session = load(R"(
@@ -24,9 +29,9 @@ TEST(LayerTimes, TellsIntegerKernelsFromConversions) {
   session->run({filled({1, 1, 4, 4}, 1)});
   EXPECT_THAT(
       session->layer_times(0),
-      ElementsAre(FieldsAre(_, "QuantizeLinear", false, _, true), FieldsAre(_, "QLinearConv", true, _, true),
-                  FieldsAre(_, "MaxPool", true, _, true), FieldsAre(_, "DequantizeLinear", false, _, true),
-                  FieldsAre(_, "Transpose", false, _, true)));
+      ElementsAre(is_layer(_, "QuantizeLinear", false, _, true), is_layer(_, "QLinearConv", true, _, true),
+                  is_layer(_, "MaxPool", true, _, true), is_layer(_, "DequantizeLinear", false, _, true),
+                  is_layer(_, "Transpose", false, _, true)));
 }
 
 TEST(LayerTimes, KeepsOddNames) {
@@ -35,7 +40,7 @@ TEST(LayerTimes, KeepsOddNames) {
   model.mutable_graph()->mutable_node(0)->set_name(name);
   const auto session = load(model, {.profile = true});
   session->run({filled({1}, 1)});
-  EXPECT_THAT(session->layer_times(0), ElementsAre(FieldsAre(name, "Neg", false, _, true)));
+  EXPECT_THAT(session->layer_times(0), ElementsAre(is_layer(name, "Neg", false, _, true)));
 }
 
 TEST(LayerTimes, LeavesOutWarmUpAndCountsABodyOnce) {
@@ -52,10 +57,10 @@ TEST(LayerTimes, LeavesOutWarmUpAndCountsABodyOnce) {
     session->run({filled({1}, 1), Tensor::scalar(true)});
     pause = std::chrono::milliseconds(40);
   }
-  EXPECT_THAT(session->layer_times(1),
-              ElementsAre(FieldsAre("slow", "Observe", false,
-                                    testing::AllOf(testing::Ge(40), testing::Lt(120)), true),
-                          FieldsAre("choice", "If", false, testing::Lt(40), true)));
+  EXPECT_THAT(
+      session->layer_times(1),
+      ElementsAre(is_layer("slow", "Observe", false, testing::AllOf(testing::Ge(40), testing::Lt(120)), true),
+                  is_layer("choice", "If", false, testing::Lt(40), true)));
 }
 
 TEST(LayerTimes, ShowsThatObserversInReverseOrderFollowTheirInputs) {

@@ -1,6 +1,7 @@
 #include "rewrite/equivalence.h"
 #include "support/errors.h"
 #include "support/quantization.h"
+#include "support/rewrites.h"
 #include "targets/tensorrt/target.h"
 
 namespace planish {
@@ -55,6 +56,87 @@ TEST(TensorRtPlacement, LeavesAnAddOrAPoolThatNoIntegerKernelFollows) {
 
 TEST(TensorRtPlacement, LeavesDepthwiseLayersInFloat) {
   EXPECT_THAT(quantized_reads("a = Conv<group = 4>(x, Depth) y = Conv(a, A)"), ElementsAre("Conv of a"));
+}
+
+std::vector<std::string> int8_layers(const Quantizable& net) {
+  const Placement placement = net.place();
+  std::vector<std::string> ids;
+  for (const Kernel* layer : placement.int8_layers()) ids.push_back(layer->id());
+  return ids;
+}
+
+TEST(TensorRtPlacement, LeavesSmallLayersBesideLargerOnes) {
+  const Quantizable net(
+      R"(g (float[1,3,4,4] x, float[16,3,1,1] A, float[8,16,1,1] B, float[8,8,1,1] C, float[4,32] D)
+      => (float[1,8,4,32] y) { [stem] a = Conv(x, A) [narrowing] b = Conv(a, B) [narrow] c = Conv(b, C) [short] y = MatMul(c, D) })",
+      Processor::any, "tensorrt");
+  EXPECT_THAT(int8_layers(net), ElementsAre("stem", "narrowing"));
+}
+
+TEST(TensorRtPlacement, GivesAPartTheScaleOfItsConcat) {
+  const Quantizable net(
+      R"(g (float[1,4,6,6] x, float[4,4,1,1] A, float[4,4,1,1] B, float[4,8,1,1] C) => (float[1,4,6,6] y)
+      <float hundred = {100}> { a = Conv(x, A) r = Relu(a) b = Conv(r, B) s = Abs(b) t = Mul(s, hundred) j = Concat<axis = 1>(r, t) y = Conv(j, C) })",
+      Processor::any, "tensorrt");
+  const Model model = net.quantize(net.place(), signed_codes);
+  std::map<std::string, float> scales;
+  for (const Node& node : model.graph().nodes) {
+    if (node.is("QuantizeLinear")) scales[node.inputs[0]->name] = node.constant_input(1)->values<float>()[0];
+  }
+  EXPECT_EQ(scales.at("r"), scales.at("j"));
+  EXPECT_GT(scales.at("r"), 5 * scales.at("x"));
+}
+
+std::vector<std::string> operators_after(const Patterns& patterns, std::string_view text,
+                                         int64_t opset = 20) {
+  const Model model = rewrite(patterns, normalized(text, opset)).model;
+  std::vector<std::string> names;
+  for (const Node& node : model.graph().nodes) names.push_back(node.op);
+  return names;
+}
+
+TEST(TensorRtConversions, MakeAConvolutionOfTheHead) {
+  const Patterns convert = make_target("tensorrt", Processor::any).convert;
+  for (const char* gemm : {"Gemm(f, W, B)", "Gemm<transB = 1>(f, W)"}) {
+    EXPECT_THAT(
+        operators_after(convert,
+                        fmt::format(R"(g (float[N,4,1,1] x, float[4,4] W, float[4] B) => (float[N,4] y) {{
+        p = GlobalAveragePool(x) f = Flatten(p) y = {} }})",
+                                    gemm)),
+        ElementsAre("Conv", "Flatten"));
+  }
+  expect_untouched(convert,
+                   "g (float[N,4,2,1] x, float[8,4] W) => (float[N,4] y) { f = Flatten(x) y = Gemm(f, W) }");
+}
+
+TEST(TensorRtConversions, ScaleTheQueriesAndDropAnIdleGuard) {
+  const Patterns lower = make_target("tensorrt", Processor::any).lower;
+  constexpr const char* attention =
+      R"(g (float[2,3,4] q, float[2,4,3] k, float[2,3,4] v, float[3,3] mask) => (float[2,3,4] y)
+      <float half = {{0.5}}, float zero = {{0}}> {{ s = MatMul(q, k) t = Mul(s, half) {} p = Softmax(m) n = IsNaN(p) w = Where(n, zero, p) y = MatMul(w, v) }})";
+  EXPECT_THAT(operators_after(lower, fmt::format(attention, "m = Identity(t)")),
+              ElementsAre("Mul", "MatMul", "Softmax", "MatMul"));
+  EXPECT_THAT(operators_after(lower, fmt::format(attention, "m = Add(t, mask)")),
+              ElementsAre("Mul", "MatMul", "Add", "Softmax", "IsNaN", "Where", "MatMul"));
+}
+
+TEST(TensorRtConversions, SpellOutWhatAVersionLacks) {
+  for (const char* nodes :
+       {"y = Attention(x, x, x)", "y = Attention<is_causal = 1>(x, x, x)", "y = RMSNormalization(x, Gain)",
+        "y, i = MaxPool<kernel_shape = [1,2]>(x)", "y = CenterCropPad<axes = [3]>(x, three)"}) {
+    const Model model = normalized(
+        fmt::format(
+            "g (float[1,2,4,4] x, float[4] Gain) => (float[?,?,?,?] y) <int64[1] three = {{3}}> {{ {} }}",
+            nodes),
+        23);
+    const Target target = make_target("tensorrt", Processor::any);
+    const auto is_error = Field(&Finding::severity, Finding::Severity::error);
+    EXPECT_THAT(target.check(model), testing::Contains(is_error)) << nodes;
+    EXPECT_THAT(target.check(rewrite(target.convert, model).model), testing::Not(testing::Contains(is_error)))
+        << nodes;
+  }
+  expect_untouched(make_target("tensorrt", Processor::any, "11").convert,
+                   "g (float[1,2,4,4] x) => (float[1,2,4,4] y) { y = Attention(x, x, x) }", 23);
 }
 
 TEST(TensorRtCheck, RefusesTheFormsOfOnnxRuntime) {

@@ -2,7 +2,7 @@
 
 from .component import Component, Step
 from .context import HubContext
-from .devices import Device, ONNXRuntimeConfig, ProviderConfig
+from .devices import Device, ONNXRuntimeConfig, ProviderConfig, TrtexecConfig
 from .records import ComponentOutput, DeviceLog, LoggedArtifact, LoggedMetric, RunLog, RunType
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "RunLog",
     "RunType",
     "Step",
+    "TrtexecConfig",
 ]

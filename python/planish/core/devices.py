@@ -1,6 +1,7 @@
 """Devices, and the settings of a runtime on one."""
 
 import dataclasses
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,28 @@ class ONNXRuntimeConfig(ProviderConfig):
     provider_library: Path | None = None
     provider_options: Mapping[str, Any] | None = None
     session_options: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrtexecConfig(ProviderConfig):
+    """Its paths are on the device."""
+
+    trtexec_path: Path | None = None
+    trtexec_cli_args: Sequence[str] | str | None = None
+    """Given to every call of trtexec, in the place of any flag of the same name."""
+    trtexec_timeout: float | None = None
+    plugins: Sequence[Path] | None = None
+    optimization_level: int | None = None
+    cuda_graph: bool | None = None
+    timing_caches: Path | None = None
+    python: Path | None = None
+
+    def settings(self) -> dict[str, Any]:
+        keys = {"trtexec_path": "trtexec", "trtexec_cli_args": "trtexec_arguments"}
+        settings = {keys.get(name, name): value for name, value in super().settings().items()}
+        if isinstance(self.trtexec_cli_args, str):
+            settings["trtexec_arguments"] = shlex.split(self.trtexec_cli_args)
+        return settings
 
 
 class Device:

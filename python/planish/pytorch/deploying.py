@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .. import _core, onnx
 from .._options import spell_call
+from ..core.samples import save_arrays
 from .calling import Examples, Inputs, name_arguments, parameter_names
 from .exporting import export
 from .sources import as_module, device_of
@@ -105,7 +106,7 @@ def _write(
                 name: array[row : row + 1] if batched and name in {*batched, "labels"} else array
                 for name, array in arrays.items()
             }
-            np.savez(folder / f"{written:08}.npz", **own)
+            save_arrays(folder / f"{written:08}.npz", own)
             written += 1
         if most and written * (1 if batched else rows) >= most:
             break

@@ -1,6 +1,8 @@
 """`export`: a module as an ONNX file, written from the core's graph."""
 
 import dataclasses
+import logging
+import shlex
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -102,12 +104,17 @@ def export(
     dynamic_axes: DynamicAxes | None = None,
     input_names: Sequence[str] = (),
     output_names: Sequence[str] = (),
+    target_version: str | None = None,
 ) -> Path:
     """Write a module, as it computes in eval mode, to an ONNX file. Trained scales become standard Q/DQ.
 
     By default the batch is free. With `dynamic_axes`, just the axes that it names are, so `{}` fixes all.
     Its keys are the names of the module's inputs, or the `input_names` that replace them.
+    With `target_version`, the file has the form for that TensorRT. Then `example_inputs` are needed, and
+    should be real samples: they show what would overflow FP16.
     """
+    if target_version is not None and example_inputs is None:
+        raise _core.UsageError("`target_version` needs `example_inputs`, which show what would overflow FP16")
     module = as_module(model)
     if dynamic_axes and input_names:
         dynamic_axes = {
@@ -119,6 +126,12 @@ def export(
         dynamic_axes = {name: axes for name, axes in dynamic_axes.items() if name not in output_names}
     is_recorded = isinstance(module, RaisedModule) and module.is_as_recorded()
     built = (_recorded if is_recorded else _captured)(module, example_inputs, dynamic_axes)  # type: ignore[arg-type]
+    if target_version is not None:
+        named = name_arguments(module, example_inputs)  # type: ignore[arg-type]
+        sample = [to_core(tensor) for tensor in Inputs(named, by_keyword=False).tensors(*named.values())]
+        built, flags = _core.finish_for_tensorrt(built, str(target_version), sample)
+        if not set(flags) <= {"--fp16", "--int8"}:
+            logging.getLogger("planish").warning("build '%s' with: %s", output, shlex.join(flags))
     built.name_ports(input_names, output_names)
     built.save(output)
     return Path(output)

@@ -8,6 +8,7 @@ const fixed = (number, digits) => (typeof number === "number" ? number.toFixed(d
 const size = (bytes) => (bytes < 1e6 ? `${fixed(bytes / 1e3, 1)} kB` : `${fixed(bytes / 1e6, 1)} MB`);
 const metricNames = { top1: "Top-1", map: "mAP", miou: "mIoU", distance: "Distance" };
 const metric = metricNames[report.budget.metric] ?? report.budget.metric;
+const codes = report.settings.precision.toUpperCase();
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -56,7 +57,10 @@ function showSummary() {
   const { device, evaluation, verdict, delivered } = report;
   document.title = `Planish: ${report.model}`;
   byId("model").textContent = report.model;
-  byId("context").textContent = `${device.runtime} (${device.provider}) on ${device.name}: ${device.processor}, ${device.threads} threads`;
+  const hardware = () => (device.threads ? `${device.processor}, ${device.threads} threads` : device.host);
+  byId("context").textContent = device
+    ? `${device.runtime} (${device.provider}) on ${device.name}: ${hardware()}`
+    : `For ${report.target} ${report.settings.target_version}, simulated with ONNX Runtime`;
   byId("verdict").textContent = verdict.text;
   byId("verdict").classList.toggle("quantized", verdict.quantized && !verdict.contradicted);
 
@@ -67,26 +71,32 @@ function showSummary() {
        `float ${fixed(evaluation.reference.score, 2)}, drop ${interval(evaluation.drop)}`]
     : [`${metric} drop, estimated`, fixed(evaluation.estimated_drop.points, 2), `points, on ${samples}`];
   const tiles = [
-    ["Speed-up", `${fixed(report.speedup, 2)}x`,
-     `${fixed(report.float.latency_ms.median, 3)} ms to ${fixed(delivered.latency_ms.median, 3)} ms`],
+    device
+      ? ["Speed-up", `${fixed(report.speedup, 2)}x`,
+         `${fixed(report.float.latency_ms.median, 3)} ms to ${fixed(delivered.latency_ms.median, 3)} ms`]
+      : ["Speed-up", "Not measured", "no engine was built"],
     accuracy,
     ["Size", size(delivered.size_bytes), `from ${size(report.float.size_bytes)}`],
-    ["Layers in INT8", `${report.layers.int8} of ${layers.length}`,
-     `${layers.filter((layer) => layer.ran_in_integers).length} ran as integer kernels`],
+    [`Layers in ${codes}`, `${report.layers.int8} of ${layers.length}`,
+     device ? `${layers.filter((layer) => layer.ran_in_integers).length} seen to run in 8 bits` : "as planned"],
   ];
+  if (delivered.reformats) {
+    const { count, ms, share } = delivered.reformats;
+    tiles.push(["Reformats", String(count), `${fixed(ms, 3)} ms, ${fixed(100 * share, 1)}% of the time`]);
+  }
   for (const [title, figure, detail] of tiles) {
     byId("headline").append(
       html("div", { class: "tile" }, html("span", {}, title), html("strong", {}, figure), html("span", {}, detail)),
     );
   }
   byId("notes").append(...report.notes.map((note) => html("li", {}, note)));
-  byId("command").textContent = report.command;
+  byId("command").textContent = [report.command, report.float.command, delivered.command].filter(Boolean).join("\n");
   const settings = Object.entries(report.settings).filter(([, value]) => value);
   byId("settings").textContent =
     `Planish ${report.planish}. Settings in plan.json: ${settings.map((pair) => pair.join(" ")).join("; ")}.`;
 }
 
-function showCandidates() {
+function plotCandidates() {
   const { candidates, budget } = report;
   byId("candidates-caption").textContent =
     `Speed against the estimated drop, with its 95% interval, on the ${report.samples.search} samples that steered ` +
@@ -107,6 +117,7 @@ function showCandidates() {
   );
   caption(`${metric}: estimated drop in points`);
   candidates.forEach((build, index) => {
+    if (build.speedup === null) return;
     const { points, low, high } = build.estimated_drop;
     const [cx, cy] = [x(points), y(build.speedup)];
     const kind = (build.int8_layers ? "int8" : "float") + (build.delivered ? " delivered" : "");
@@ -117,15 +128,20 @@ function showCandidates() {
       svg("text", { class: "label", x: cx + 9, y: cy + (index % 2 ? -8 : 17) }, label),
     );
   });
+}
 
+function showCandidates() {
+  const { candidates } = report;
+  if (report.device) plotCandidates();
+  else byId("scatter").remove();
   const outcome = (build) =>
     build.delivered ? "delivered" : (build.rejected ?? (build.within_budget ? "within budget" : "over budget"));
   fillTable("candidates", [
     ["#", (build) => String(candidates.indexOf(build) + 1)],
     ["Build", (build) => build.name],
     ["Recovery", (build) => build.recovery.replaceAll(",", ", ")],
-    ["INT8 layers", (build) => String(build.int8_layers), "number"],
-    ["Speed-up", (build) => `${fixed(build.speedup, 2)}x`, "number"],
+    [`${codes} layers`, (build) => String(build.int8_layers), "number"],
+    ["Speed-up", (build) => (build.speedup === null ? "not timed" : `${fixed(build.speedup, 2)}x`), "number"],
     ["Estimated drop", (build) => fixed(build.estimated_drop.points, 2), "number"],
     ["At most", (build) => fixed(build.estimated_drop.high, 2), "number"],
     ["Outcome", outcome],
@@ -164,12 +180,12 @@ function showLayers() {
   const total = layers.reduce((sum, layer) => sum + (layer.sensitivity ?? 0), 0);
   const share = (layer) => (total > 0 && "sensitivity" in layer ? (100 * layer.sensitivity) / total : undefined);
   const key = (kind, text) => html("span", { class: kind }, text);
-  byId("time-legend").append(key("before", "float build"), key("int8", "delivered in INT8"), key("float", "delivered in float"));
-  byId("error-legend").append(key("int8", "delivered in INT8"), key("float", "avoided by staying in float"));
+  byId("time-legend").append(key("before", "float build"), key("int8", `delivered in ${codes}`), key("float", "delivered in float"));
+  byId("error-legend").append(key("int8", `delivered in ${codes}`), key("float", "avoided by staying in float"));
   showBars("times", (layer) => [["before", layer.float_ms], [layer.precision, layer.delivered_ms]], " ms", "Time by layer");
   showBars("errors", (layer) => [[layer.precision, share(layer)]], "%", "Error by layer");
 
-  const ran = (layer) => (layer.precision === "int8" && !layer.ran_in_integers ? ", but ran in float" : "");
+  const ran = (layer) => (layer.precision === "int8" && layer.ran_in_integers === false ? ", but ran in float" : "");
   fillTable("layers", [
     ["Layer", (layer) => layer.id],
     ["Precision", (layer) => layer.precision + ran(layer), (layer) => layer.precision],

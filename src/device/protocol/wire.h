@@ -10,10 +10,12 @@ namespace planish {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dim, size, symbol)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loading, ms, falls_back)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layer, name, op, integer, mean_ms, on_cpu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layer, name, op, integer, mean_ms, on_cpu, nodes, converts, is_opaque)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SessionOptions, threads, optimize, profile, pool_memory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrtexecSettings, path, arguments, plugins, python, timing_caches,
+                                   optimization_level, cuda_graph, timeout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RuntimeSettings, library, provider, provider_library, provider_options,
-                                   session_options)
+                                   session_options, trtexec)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimingOptions, seconds, min_runs, warmup_runs, max_runs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, host, system, architecture, processor, family, processors,
                                    memory_bytes, accelerators)
@@ -21,6 +23,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Conditions, clock_mhz, clock_limit_mhz, gover
                                    temperature_c, throttled, peak_memory_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Latency, mean_ms, median_ms, p90_ms, p99_ms, throughput_qps, runs, spread,
                                    conditions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShapeRange, min, opt, max, test)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Precisions, fp16, int8, by_types, fp32_layers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, precisions, shapes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasureOptions, shapes, clock, seconds, runs, warms_up, layers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, latency, layers, shapes, load_ms, gpu_memory_bytes, command,
+                                   warnings)
 
 template <typename AnyJson>
 void to_json(AnyJson& json, const Port& port) {

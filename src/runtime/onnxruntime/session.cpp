@@ -1,3 +1,5 @@
+#include "runtime/onnxruntime/session.h"
+
 #include <fmt/ranges.h>
 
 #include <chrono>
@@ -200,15 +202,23 @@ class OnnxRuntime final : public Runtime {
 };
 
 }  // namespace
-}  // namespace ort
 
-std::unique_ptr<Runtime> open_runtime(std::string_view name, const RuntimeSettings& settings) {
-  if (name != "onnxruntime") fail("Planish cannot run models on {}", name);
-  return std::make_unique<ort::OnnxRuntime>(settings);
+std::unique_ptr<Runtime> open_onnxruntime(const RuntimeSettings& settings) {
+  return std::make_unique<OnnxRuntime>(settings);
 }
+
+}  // namespace ort
 
 const Runtime& onnxruntime() {
   static const ort::OnnxRuntime runtime({});
+  return runtime;
+}
+
+const Runtime& literal_onnxruntime() {
+  // These two rules drop a clamp before a Q, as if FP8's codes had no sign.
+  static const ort::OnnxRuntime runtime({.session_options = {{"session.disable_quant_qdq", "1"},
+                                                             {"optimization.disable_specified_optimizers",
+                                                              "ReluQuantRewrite;ClipQuantRewrite"}}});
   return runtime;
 }
 

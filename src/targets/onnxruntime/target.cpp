@@ -21,9 +21,10 @@ Arithmetic arithmetic_on(Processor processor) {
 
 }  // namespace
 
-Target onnxruntime_target(Processor processor, std::string_view version) {
+Target onnxruntime_target(Processor processor, std::string_view version, bool fp8) {
   if (!version.empty())
     fail<UsageError>("onnxruntime takes no target version: its files are the same for all");
+  if (fp8) fail<UsageError>("onnxruntime has no FP8 kernels; that precision is for --target tensorrt");
   // Opset 20 has Gelu, and loads in ONNX Runtime 1.17 and later.
   const Description description{"onnxruntime", processor, 20, arithmetic_on(processor)};
   Patterns lower = simplification_patterns();

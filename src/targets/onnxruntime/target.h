@@ -5,7 +5,7 @@
 namespace planish {
 
 /// ONNX Runtime's CPU provider.
-Target onnxruntime_target(Processor processor, std::string_view version);
+Target onnxruntime_target(Processor processor, std::string_view version, bool fp8);
 
 /// What the runtime fuses from Q/DQ pairs.
 std::vector<KernelRule> onnxruntime_kernels();

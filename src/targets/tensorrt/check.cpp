@@ -181,6 +181,11 @@ std::string scale_problem(const Node& node, Version version) {
 
 }  // namespace
 
+bool takes(const Node& node, Version version, int64_t opset) {
+  const auto since = first_release_with(node);
+  return since && version >= *since && restriction(node, version, opset).empty();
+}
+
 std::vector<Finding> check(const Model& model, Version version) {
   using enum Finding::Severity;
   std::vector<Finding> findings;
@@ -205,9 +210,11 @@ std::vector<Finding> check(const Model& model, Version version) {
     } else if (!since) {
       report("TensorRT does not have this operator", rewrite);
     } else if (version < *since) {
-      const bool is_lowered = version.opset() == 17 && is_any(*node, {"Gelu", "Mish"});
+      const bool is_lowered = is_any(
+          *node, {"Gelu", "Mish", "CastLike", "Swish", "Attention", "RMSNormalization", "RotaryEmbedding"});
       report(fmt::format("TensorRT has this operator from {} on", since->text()),
-             is_lowered ? "`planish quantize` writes it as others, for this --target-version" : rewrite);
+             is_lowered ? "`planish compile` and `quantize` write it as others, for this --target-version"
+                        : rewrite);
     } else if (is_quantizer(*node)) {
       const std::string problem = codes_problem(*node, version);
       report(problem.empty() ? scale_problem(*node, version) : problem, requantize);

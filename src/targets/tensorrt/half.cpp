@@ -150,7 +150,8 @@ std::set<std::string> large_tensors(const Model& model, const Dataset& data, Pro
   infer_shapes(typed);
   Values tensors;
   for (const Value& value : typed.graph().values) {
-    if (is_float32(&value) && !value.constant()) tensors.push_back(&value);
+    const bool repeats_another = value.producer && value.producer->is("DequantizeLinear");
+    if (is_float32(&value) && !value.constant() && !repeats_another) tensors.push_back(&value);
   }
   std::vector<std::atomic<bool>> is_large(tensors.size());
   progress.begin("Looking for FP16 overflows", data.size());
@@ -160,7 +161,7 @@ std::set<std::string> large_tensors(const Model& model, const Dataset& data, Pro
             seen.values, [](float value) { return std::abs(value) > largest_safe && std::isfinite(value); }))
       is_large[seen.tensor] = true;
   };
-  observe(exact_onnxruntime(), typed, tensors, data, see, progress);
+  observe(literal_onnxruntime(), typed, tensors, data, see, progress);
   std::set<std::string> names;
   for (size_t index = 0; index < tensors.size(); ++index) {
     if (is_large[index]) names.insert(tensors[index]->name);

@@ -29,9 +29,30 @@ KernelRule depthwise() {
     return conv.get<int64_t>("group", 1) > 1 && conv.inputs[1]->size(1) == 1;
   };
   KernelRule rule = weighted("int8-depthwise", op("Conv", {rest()}).where(is_depthwise).as(kernel_main));
-  rule.usually_float =
-      "a depthwise convolution is bound by memory, and reformatting costs more than INT8 saves";
+  rule.doubt = {Doubt::Kind::disputed,
+                "a depthwise convolution is bound by memory, and reformatting costs more than INT8 saves"};
   return rule;
+}
+
+// Tensor cores take 16 channels at a time. In INT8 a wide side is enough for a convolution, as in a stem.
+bool is_small(const Node& layer, bool fp8) {
+  constexpr int64_t tile = 16;
+  constexpr int64_t largest_fp8_window = 32;
+  const Tensor* weights = layer.constant_input(1);
+  if (!weights || weights->rank() < 2 || weights->size() == 0) return false;
+  const auto [narrow, wide] = std::minmax(weights->shape()[0], weights->shape()[1]);
+  if (weights->rank() == 2) return narrow < tile;
+  return fp8 ? narrow <= tile || weights->size() / narrow / wide > largest_fp8_window : wide < tile;
+}
+
+void add_weighted(std::vector<KernelRule>& rules, const std::string& name, const Expr& expr, bool fp8) {
+  KernelRule small = weighted(name + "-small", expr);
+  small.pattern = std::move(small.pattern).check([fp8](const Match& match) {
+    const Node& layer = match.node(kernel_main);
+    return Verdict::accept_if(obstacle(layer, match.opset()).empty() && is_small(layer, fp8));
+  });
+  small.doubt = {Doubt::Kind::small, "it has too few channels to gain on tensor cores"};
+  rules.insert(rules.end(), {small, weighted(name, expr)});
 }
 
 KernelRule follower(const std::string& name, const Expr& expr, Role role) {
@@ -41,21 +62,23 @@ KernelRule follower(const std::string& name, const Expr& expr, Role role) {
 
 }  // namespace
 
-std::vector<KernelRule> kernels() {
-  return {
-      depthwise(),
-      weighted("int8-conv", convolution().as(kernel_main)),
-      weighted("int8-gemm", op("Gemm", {rest()}).as(kernel_main)),
-      weighted("int8-matmul", matmul_with_bias()),
-      follower("int8-residual", residual_add(any_value()), Role::residual),
-      follower("int8-pool", op_among({"GlobalAveragePool", "AveragePool"}, {any_value()}), Role::averaging),
-      follower(
-          "fused",
-          op_among({"Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Gelu", "Tanh", "Mul",
-                    "MaxPool", "Concat", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose"},
-                   {any_value(), rest()}),
-          Role::passing),
-      without_integer_form(obstacle)};
+std::vector<KernelRule> kernels(bool fp8) {
+  std::vector rules{depthwise()};
+  add_weighted(rules, "int8-conv", convolution().as(kernel_main), fp8);
+  add_weighted(rules, "int8-gemm", op("Gemm", {rest()}).as(kernel_main), fp8);
+  add_weighted(rules, "int8-matmul", matmul_with_bias(), fp8);
+  if (!fp8)
+    rules.push_back(follower("int8-pool", op_among({"GlobalAveragePool", "AveragePool"}, {any_value()}),
+                             Role::averaging));
+  rules.insert(rules.end(), {follower("int8-residual", residual_add(any_value()), Role::residual),
+                             follower("fused",
+                                      op_among({"Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid",
+                                                "HardSwish", "Gelu", "Tanh", "Mul", "MaxPool", "Concat",
+                                                "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose"},
+                                               {any_value(), rest()}),
+                                      Role::passing),
+                             without_integer_form(obstacle)});
+  return rules;
 }
 
 }  // namespace planish::tensorrt

@@ -5,11 +5,17 @@
 
 namespace planish {
 
-Target tensorrt_target(Processor processor, std::string_view version);
+Target tensorrt_target(Processor processor, std::string_view version, bool fp8);
 
 namespace tensorrt {
 
-std::vector<KernelRule> kernels();
+Patterns conversions(Version version);
+/// Those that have to wait until the groups are found.
+Patterns late_conversions();
+std::vector<KernelRule> kernels(bool fp8);
+
+/// Whether the version has the node's operator, in that form.
+bool takes(const Node& node, Version version, int64_t opset);
 std::vector<Finding> check(const Model& model, Version version);
 
 /// The same computation in opset 17. Throws, naming the node, if it has no form there.
