@@ -33,7 +33,7 @@ include(cmake/Layers.cmake)
 include(cmake/Embed.cmake)
 
 # A folder may use those before it, never those after it.
-set(PLANISH_LAYERS base runtime device agent data metrics graph hardware rewrite patterns quant recovery targets deploy training cli)
+set(PLANISH_LAYERS base runtime http tracking device agent data metrics graph hardware rewrite patterns quant recovery targets deploy training hub cli)
 foreach(layer IN LISTS PLANISH_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

@@ -11,7 +11,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 CPP_FILES = $(shell find src tests python -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build env demo test test-sanitize test-processors test-devices test-providers test-families test-gpu lint \
-  format bench bench-accuracy bench-devices bench-pytorch clean
+  format bench bench-accuracy bench-devices bench-pytorch bench-modelopt bench-hub test-hub clean
 
 build: build/release/build.ninja
 	cmake --build build/release --target product
@@ -79,6 +79,21 @@ build/providers/.complete: tests/providers/environment.yml build/env/.complete
 	  'onnxruntime>=1.32,<1.33' 'onnxruntime-ep-webgpu>=0.5,<0.6'
 	@touch $@
 
+# Runs the hub with stock MLflow and with Chromium, and kills it 100 times. Needs apt-get unless Chromium is installed.
+test-hub: build build/mlflow/.complete build/.browser
+	pytest -m hub tests/python/test_hub.py tests/python/test_hub_clients.py
+
+build/mlflow/.complete: build/env/.complete
+	python -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet 'mlflow>=3.19,<4'
+	@touch $@
+
+build/.browser: build/env/.complete
+	test -x /usr/bin/chromium || { \
+	  $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends chromium fonts-inter; }
+	python -m pip install --quiet --root-user-action=ignore 'playwright>=1.50,<2'
+	@touch $@
+
 test-families: build
 	pytest -m 'families or not families' tests/python/test_torch_families.py tests/python/test_tensorrt_models.py
 
@@ -111,6 +126,15 @@ bench-devices: build build/.servers
 bench-pytorch: build
 	python -m pip install --quiet --root-user-action=ignore --no-deps 'torchao>=0.18,<0.19'
 	python bench/pytorch.py $(ARGS)
+
+bench-hub: build build/mlflow/.complete
+	python bench/hub.py $(ARGS)
+
+bench-modelopt: build
+	python -m pip install --quiet --root-user-action=ignore --upgrade --target build/modelopt --no-deps 'nvidia-modelopt>=0.49,<0.50' \
+	  onnx-graphsurgeon onnxconverter-common onnxslim polygraphy cppimport lief 'pulp<4' nvidia-ml-py
+	python -m pip install --quiet --root-user-action=ignore --upgrade --target build/modelopt pydantic omegaconf
+	PYTHONPATH=build/modelopt python bench/modelopt_placement.py $(ARGS)
 
 clean:
 	rm -rf build

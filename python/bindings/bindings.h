@@ -1,9 +1,12 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
 
 #include <future>
+#include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/progress.h"
 
 namespace planish {
@@ -12,6 +15,7 @@ namespace nb = nanobind;
 
 void def_graph(nb::module_& module);
 void def_patterns(nb::module_& module);
+void def_tracking(nb::module_& module);
 void def_training(nb::module_& module);
 
 /// Hands notes to the logger "planish", whose warnings Python prints by default.
@@ -40,6 +44,15 @@ auto interruptibly(Job job) {
     throw nb::python_error();
   }
   return result.get();
+}
+
+/// Binds a command, whose last parameter is its progress.
+template <typename... Args, typename Command>
+void def_command(nb::module_& module, const char* name, Command command) {
+  module.def(name, [command](const Args&... args) {
+    const Json result = interruptibly([&](Progress& progress) { return command(args..., progress); });
+    return nb::module_::import_("json").attr("loads")(to_text(result));
+  });
 }
 
 /// The core copies and drops functions on its own threads, where Python's reference counts are out of bounds.

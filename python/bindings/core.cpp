@@ -18,15 +18,6 @@
 namespace planish {
 namespace {
 
-// Binds a command, whose last parameter is its progress.
-template <typename... Args, typename Command>
-void def_command(nb::module_& module, const char* name, Command command) {
-  module.def(name, [command](const Args&... args) {
-    const Json result = interruptibly([&](Progress& progress) { return command(args..., progress); });
-    return nb::module_::import_("json").attr("loads")(to_text(result));
-  });
-}
-
 // A message may quote a file's name or contents, which need not be UTF-8.
 template <typename Exception>
 nb::handle def_exception(nb::module_& module, const char* name, nb::handle bases) {
@@ -88,7 +79,7 @@ void def_options(nb::module_& module) {
   nb::class_<QuantizeOptions>(module, "QuantizeOptions").def(nb::init<JobOptions, DataOptions, bool>());
   nb::class_<DeployOptions>(module, "DeployOptions")
       .def(nb::init<QuantizeOptions, Path, int, MetricOptions, double, std::optional<double>, std::string,
-                    int>());
+                    int, std::string>());
   nb::class_<MetricOptions>(module, "MetricOptions")
       .def(nb::init<>())
       .def_rw("name", &MetricOptions::name)
@@ -114,6 +105,9 @@ NB_MODULE(_core, module) {
   def_graph(module);
   def_patterns(module);
   def_training(module);
+  def_tracking(module);
+  // Patterns live in lists of modules, which Python may not free before it ends.
+  nb::set_leak_warnings(false);
   module.def("version", version);
   module.def("set_onnxruntime_package", set_onnxruntime_package);
   module.def("resave", [](const Path& model, const Path& output) { save_model(load_model(model), output); });

@@ -11,6 +11,7 @@ from ._options import Sample
 from .importer import import_model
 
 if TYPE_CHECKING:
+    from .pytorch.experiment import init as init
     from .pytorch.exporting import export as export
     from .pytorch.graph import UnsupportedError as UnsupportedError
     from .pytorch.modules import FusedModule as FusedModule
@@ -27,6 +28,7 @@ __version__ = _core.version()
 
 # PyTorch is optional, and slow to import, so these are loaded on first use.
 _NEED_PYTORCH = {
+    "experiment": ["init"],
     "exporting": ["export"],
     "graph": ["UnsupportedError"],
     "modules": ["FusedModule"],
@@ -40,7 +42,7 @@ def __getattr__(name: str) -> Any:
     for module, names in _NEED_PYTORCH.items():
         if name in names:
             return getattr(import_module(f".pytorch.{module}", __name__), name)
-    if name in ("compile", "core", "invoke", "onnxruntime", "profile", "quantize", "tensorrt"):
+    if name in ("compile", "core", "invoke", "onnxruntime", "profile", "quantize", "tensorrt", "tracking"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module 'planish' has no attribute {name!r}")
 

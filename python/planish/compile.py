@@ -99,6 +99,7 @@ class Compiler(Component, Generic[Compiled]):
                 "floats": step.options["floats"],
             }
             if step.options["calibration_data"] is not None:
+                step.sources["calibration"] = step.options["calibration_data"]
                 settings = {
                     "method": step.options["calibration_method"].lower(),
                     "granularity": "per-channel" if step.options["per_channel"] else "per-tensor",
@@ -109,7 +110,10 @@ class Compiler(Component, Generic[Compiled]):
                         onnx_path, Path(folder, "int8.onnx"), calib=samples, **settings
                     )["output"]
             file = step.folder / self.file_name
-            step.metric("size_bytes", onnx.compile(onnx_path, file, **common)["size_bytes"])
+            compiled = onnx.compile(onnx_path, file, **common)
+            step.metric("size_bytes", compiled["size_bytes"])
+            step.device_details = compiled.get("device", {})
+            step.recording.add_graph(onnx_path)
             return self.result_type(*step.output(), step.artifact(file))
 
 

@@ -67,6 +67,7 @@ class Invoker(Component, Generic[Result]):
     ) -> Result:
         """`model` is a compiler's result or a path; `input_data` is a path, an array or arrays by name."""
         with self.step(ctx, model, options) as step, as_path(input_data) as samples:
+            step.sources["data"] = input_data
             file = step.folder / "outputs.npz"
             step.device_details = onnx.invoke(model, file, data=samples, device=step.device)["device"]
             with np.load(file) as arrays:

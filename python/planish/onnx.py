@@ -126,6 +126,7 @@ def deploy(
     time_limit: float | None = None,
     threads: int = 0,
     max_builds: int | None = None,
+    project: str = "",
     command: str = "",
     **options: Unpack[QuantizeOptions],
 ) -> Result:
@@ -146,6 +147,7 @@ def deploy(
         "time_limit": time_limit,
         "threads": threads or None,
         "max_builds": max_builds,
+        "project": project,
         **options,
     }
     command = command or spell_call("planish.deploy", [model, output], given)
@@ -160,5 +162,6 @@ def deploy(
         time_limit,
         command,
         6 if max_builds is None else max_builds,
+        project,
     )
     return _core.deploy(deploying, output)

@@ -7,6 +7,7 @@
 #include "base/installation.h"
 #include "base/shell.h"
 #include "cli/device_arguments.h"
+#include "cli/hub_arguments.h"
 #include "cli/import.h"
 #include "cli/render.h"
 #include "deploy/commands.h"
@@ -268,6 +269,8 @@ void add_commands(CLI::App& app, const std::shared_ptr<Options>& shared, Invocat
   deployer
       ->add_option("--max-builds", o.deploy.max_builds, "How many TensorRT engines the search may build (6)")
       ->type_name("N");
+  deployer->add_option("--project", o.deploy.project, "Where the run is recorded (the model's name)")
+      ->type_name("NAME");
   deployer
       ->add_option("--time-limit", o.deploy.time_limit, "When to end the search and deliver the best so far")
       ->type_name("SECONDS");
@@ -288,6 +291,7 @@ std::optional<Invocation> parse_arguments(std::span<char*> arguments) {
   options->deploy.command = shell_line(words);
   add_commands(app, options, chosen);
   add_device_commands(app, chosen);
+  add_hub_commands(app, chosen);
   try {
     app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::Success& request) {

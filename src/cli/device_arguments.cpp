@@ -43,7 +43,8 @@ void add_settings(CLI::App& command, DeviceOptions& o) {
   };
   DeviceSettings& s = o.settings;
   command
-      .add_option("ADDRESS", s.address, "ssh://USER@HOST:PORT, slurm://, slurm://USER@LOGIN_HOST or local://")
+      .add_option("ADDRESS", s.address,
+                  "ssh://USER@HOST:PORT, slurm://, slurm://USER@LOGIN_HOST, hub://BOARD or local://")
       ->required()
       ->type_name("");
   option("--ssh-config", s.ssh_config, "FILE", "In the place of ~/.ssh/config");

@@ -5,56 +5,14 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "cli/text.h"
+
 namespace planish {
 namespace {
 
-using Row = std::vector<std::string>;
+using namespace cli;
 
-// The first `text_columns` are aligned left, and the others right.
-std::string table(const std::vector<Row>& rows, size_t text_columns = 1) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size());
-  }
-  std::string lines;
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column) {
-      lines += column == 0 ? "" : "  ";
-      lines += column < text_columns ? fmt::format("{:<{}}", row[column], widths[column])
-                                     : fmt::format("{:>{}}", row[column], widths[column]);
-    }
-    lines += '\n';
-  }
-  return lines;
-}
-
-// Names come from the model's file, and must not be able to drive the terminal.
-std::string text(const Json& json) {
-  std::string printable = json.get<std::string>();
-  std::ranges::replace_if(printable, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return printable;
-}
-
-double number(const Json& json) { return json.get<double>(); }
 std::string percent(const Json& json) { return fmt::format("{:.2f}%", number(json)); }
-
-std::string size(const Json& bytes) {
-  return number(bytes) < 1e6 ? fmt::format("{:.1f} kB", number(bytes) / 1e3)
-                             : fmt::format("{:.1f} MB", number(bytes) / 1e6);
-}
-
-std::string place(const Json& device) {
-  if (device["threads"].is_null()) {
-    return fmt::format("{} on {}{}", text(device["runtime"]),
-                       device["name"] == "local" ? "" : text(device["name"]) + ", ",
-                       text(device["provider"]));
-  }
-  return fmt::format("{}{} on {}{}, {} threads", text(device["runtime"]),
-                     device["provider"] == "CPU" ? "" : " with " + text(device["provider"]),
-                     device["name"] == "local" ? "" : text(device["name"]) + ", ", text(device["processor"]),
-                     device["threads"].get<int>());
-}
 
 std::string wrote(const Json& result) {
   return fmt::format("Wrote {} ({})\n", text(result["output"]), size(result["size_bytes"]));
@@ -280,6 +238,9 @@ std::string render_deploy(const Json& result) {
   measured("Size", [](const Json& build) { return size(build["size_bytes"]); });
 
   std::string lines = fmt::format("Wrote {}\n{}", text(result["output"]), layer_summary(result));
+  if (result.contains("run"))
+    lines += fmt::format("Recorded as {}\n",
+                         text(result["run"][text(result["run"]["url"]).empty() ? "id" : "url"]));
   for (const Json& id : result["layers"]["not_run_in_integers"])
     lines += fmt::format("  {}: planned in {}, but ran in float\n", text(id), codes(result));
   if (result["delivered"].contains("reformats")) lines += reformats(result["delivered"]["reformats"]);

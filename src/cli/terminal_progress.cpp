@@ -6,6 +6,8 @@
 #include <indicators/progress_bar.hpp>
 #include <utility>
 
+#include "cli/text.h"
+
 namespace planish {
 
 namespace option = indicators::option;
@@ -48,7 +50,7 @@ void TerminalProgress::on_advance(size_t done, size_t total) {
 
 void TerminalProgress::on_note(std::string_view text) {
   clear();
-  fmt::print(stderr, "note: {}\n", text);
+  fmt::print(stderr, "note: {}\n", cli::printable(std::string(text)));
 }
 
 }  // namespace planish

@@ -47,6 +47,8 @@ struct DeployOptions {
   std::string command;
   /// Of engines, with the baseline.
   int max_builds = 6;
+  /// Where the run is recorded; by default, under the model's name.
+  std::string project;
 };
 
 /// Searches for the fastest build within the budget, which may be the float one. Writes model.onnx,
@@ -79,6 +81,8 @@ struct ProfileOptions {
 };
 
 Json profile(const ProfileOptions& options, Progress& progress);
+/// The same on the device that `connect` gives, once the options are known to be right.
+Json profile_on(const std::function<Device&()>& connect, const ProfileOptions& options, Progress& progress);
 
 /// `reference` may be empty if the data has labels.
 Json eval(const RunOptions& options, const DataOptions& data, const Path& reference,

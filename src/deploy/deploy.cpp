@@ -4,6 +4,7 @@
 #include "base/installation.h"
 #include "base/output_folder.h"
 #include "deploy/build_record.h"
+#include "deploy/recording.h"
 #include "deploy/report_page.h"
 #include "deploy/summaries.h"
 #include "deploy/verdict.h"
@@ -57,12 +58,13 @@ Assessment require_plausible(Referee& referee, const Path& source, Progress& pro
   return assessment;
 }
 
-bool share_files(const Dataset& a, const Dataset& b) {
+bool share_files(const Dataset& a, const Dataset& b, const Path& classes) {
   const auto spelled = [](const Path& file) {
     return std::filesystem::absolute(file).lexically_normal().string();
   };
   std::unordered_set<std::string> files;
   for (const Path& file : a.files()) files.insert(spelled(file));
+  if (!classes.empty()) files.erase(spelled(classes));
   return std::ranges::any_of(b.files(), [&](const Path& file) { return files.contains(spelled(file)); });
 }
 
@@ -72,19 +74,14 @@ void write_reports(const Path& folder, const Plan& plan, const Json& report) {
   write_file(folder / "report.html", report_page(report));
 }
 
-}  // namespace
-
-Json deploy(const DeployOptions& options, const Path& folder, Progress& progress) {
-  const SearchLimits limits = limits_of(options);
-  JobOptions job_options = options.quantize.job;
-  job_options.searches = true;
-  job_options.compiles = true;
-  Job job(job_options, progress);
-  job.adopt_recorded_processor();
+Json run_deploy(const DeployOptions& options, const SearchLimits& limits, Job& job, const Path& folder,
+                DeployRecord& record, Progress& progress) {
   const auto requested_samples = job.settings().samples;
   require_right_results(job.device().machine(), job.settings().processor, "the model");
   const SampleParts samples = split_samples(job, options.quantize.calibration);
   const auto evaluation_data = open_evaluation_data(options, job);
+  record.add_data("calibration", *samples.calibration);
+  if (evaluation_data) record.add_data("evaluation", *evaluation_data);
 
   RigOptions rig_options{
       {samples.calibration.get(), samples.held_out.get()}, options.threads, options.max_builds};
@@ -126,7 +123,8 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   if (evaluator) {
     progress.begin("Evaluating", evaluation_data->size());
     add_evaluation(delivery, evaluator->assess(*rig->load(*delivery.build), progress), options.max_drop);
-    delivery.evaluation_held_out = !share_files(*evaluation_data, *samples.calibration);
+    delivery.evaluation_held_out =
+        !share_files(*evaluation_data, *samples.calibration, options.quantize.calibration.classes);
     if (!delivery.evaluation_held_out)
       job.note("--eval and --calib share files, so the report may flatter the build");
   }
@@ -148,6 +146,7 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
   plan.layers = delivery.placement.decisions();
 
   Json report = make_report(options, bench, samples, units, result, delivery, progress);
+  record.identify(report);
   progress.begin("Writing");
   output.commit(
       [&](const Path& staging) {
@@ -155,8 +154,27 @@ Json deploy(const DeployOptions& options, const Path& folder, Progress& progress
         write_reports(staging, plan, report);
       },
       obsolete);
+  record.finish(report, delivery.build->model, folder);
   report["output"] = folder.string();
   return report;
+}
+
+}  // namespace
+
+Json deploy(const DeployOptions& options, const Path& folder, Progress& progress) {
+  const SearchLimits limits = limits_of(options);
+  JobOptions job_options = options.quantize.job;
+  job_options.searches = true;
+  job_options.compiles = true;
+  Job job(job_options, progress);
+  job.adopt_recorded_processor();
+  DeployRecord record(options, job, progress);
+  try {
+    return run_deploy(options, limits, job, folder, record, progress);
+  } catch (...) {
+    record.fail();
+    throw;
+  }
 }
 
 }  // namespace planish

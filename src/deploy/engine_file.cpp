@@ -79,19 +79,29 @@ bool is_engine(const Path& file) {
   return std::ranges::count(std::array{".engine", ".trt", ".plan"}, file.extension()) > 0;
 }
 
+Json to_json(const EngineRecord& record) {
+  return {{"inputs", ports_json(record.signature.inputs)},
+          {"outputs", ports_json(record.signature.outputs)},
+          {"shapes", record.shapes},
+          {"metadata", record.signature.metadata}};
+}
+
+EngineRecord record_from(const Json& json) {
+  return {{read_ports(json.at("inputs")), read_ports(json.at("outputs")), json.at("metadata")},
+          json.at("shapes")};
+}
+
 Path record_path(const Path& engine) { return engine.string() + ".json"; }
 
 std::vector<Path> save_engine(const Path& engine, const Tensor& bytes, const EngineRecord& record) {
   OutputFile file(engine);
   file.write(bytes.bytes());
   file.flush();
-  write_file(record_path(engine), to_text({{"format", "planish-engine"},
-                                           {"version", format_version},
-                                           {"digest", Hasher().add(bytes.bytes()).digest().hex()},
-                                           {"inputs", ports_json(record.signature.inputs)},
-                                           {"outputs", ports_json(record.signature.outputs)},
-                                           {"shapes", record.shapes},
-                                           {"metadata", record.signature.metadata}}));
+  Json json{{"format", "planish-engine"},
+            {"version", format_version},
+            {"digest", Hasher().add(bytes.bytes()).digest().hex()}};
+  json.update(to_json(record));
+  write_file(record_path(engine), to_text(json));
   file.commit();
   return {engine, record_path(engine)};
 }
@@ -105,8 +115,7 @@ std::optional<EngineRecord> load_record(const Path& engine) {
     if (!json.is_object() || json.value("format", "") != "planish-engine") return std::nullopt;
     if (json.at("version") > format_version) fail("a later Planish wrote it; upgrade to use it");
     if (json.at("digest") != Hasher().add(bytes.bytes()).digest().hex()) return std::nullopt;
-    return EngineRecord{{read_ports(json.at("inputs")), read_ports(json.at("outputs")), json.at("metadata")},
-                        json.at("shapes")};
+    return record_from(json);
   } catch (const std::exception& error) {
     fail("cannot use '{}': {}", path.string(), error.what());
   }

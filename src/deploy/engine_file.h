@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/json.h"
 #include "runtime/runtime.h"
 
 // An engine holds neither the model's metadata nor the order of its ports, so a file beside it does.
@@ -15,6 +16,9 @@ struct EngineRecord {
   /// What to time it at, for the inputs of free size.
   InputShapes shapes;
 };
+
+Json to_json(const EngineRecord& record);
+EngineRecord record_from(const Json& json);
 
 Path record_path(const Path& engine);
 

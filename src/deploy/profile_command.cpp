@@ -114,7 +114,8 @@ Json start_result(const ProfileOptions& options, const Device& device, const Run
           {"method", options.method}};
 }
 
-Json profile_engine(const ProfileOptions& options, const DeviceSettings& settings, Progress& progress) {
+Json profile_engine(const ProfileOptions& options, const std::function<Device&()>& connect,
+                    Progress& progress) {
   const Path& path = options.run.artifact;
   const auto record = load_record(path);
   require_free_outputs(options, {path, record_path(path)});
@@ -128,11 +129,11 @@ Json profile_engine(const ProfileOptions& options, const DeviceSettings& setting
                         .warms_up = options.burn_ins > 0,
                         .layers = options.method == "layerwise"};
   if (record) wanted.shapes.merge(InputShapes(record->shapes));
-  const auto device = open_agent(settings, progress);
-  const Runtime& runtime = device->runtime(runtime_for(path));
+  Device& device = connect();
+  const Runtime& runtime = device.runtime(runtime_for(path));
   progress.begin("Timing");
   Measurement found = runtime.measure({path}, wanted, progress);
-  Json result = start_result(options, *device, runtime);
+  Json result = start_result(options, device, runtime);
   result.update(
       {{"shapes", found.shapes}, {"load_ms", found.load_ms}, {"timed_with", shell_line(found.command)}});
   result.update(to_json(found.latency));
@@ -151,17 +152,19 @@ Json profile_engine(const ProfileOptions& options, const DeviceSettings& setting
   return result;
 }
 
-Json profile_onnx(const ProfileOptions& options, const DeviceSettings& settings, Progress& progress) {
+Json profile_onnx(const ProfileOptions& options, const std::function<Device&()>& connect,
+                  Progress& progress) {
   const Model model = load_model(options.run.artifact);
   const Feed feed = timing_feed(model, options.shape);
   require_free_outputs(options, model.files);
-  const auto device = open_agent(settings, progress);
-  const Runtime& runtime = device->runtime(runtime_for(options.run.artifact));
-  Json result = start_result(options, *device, runtime);
+  Device& device = connect();
+  const Runtime& runtime = device.runtime(runtime_for(options.run.artifact));
+  progress.throw_if_cancelled();
+  Json result = start_result(options, device, runtime);
   const std::vector<Port> inputs = model.signature().inputs;
   for (size_t index = 0; index < feed.size(); ++index)
     result["shapes"][inputs[index].name] = feed[index].shape();
-  const Latency latency = measure(*device, file_of(model), feed, options, result);
+  const Latency latency = measure(device, file_of(model), feed, options, result);
   result.update(to_json(latency));
   result["peak_memory_bytes"] = latency.conditions.peak_memory_bytes;
 
@@ -172,7 +175,7 @@ Json profile_onnx(const ProfileOptions& options, const DeviceSettings& settings,
   // Only a profile shows where the kernels ran.
   std::vector<Layer> layers;
   if (options.method == "layerwise" || !runtime.provider().empty())
-    layers = profile_layers(*device, runtime, file_of(model), feed, options.run.threads, options.seconds);
+    layers = profile_layers(device, runtime, file_of(model), feed, options.run.threads, options.seconds);
   if (const std::string fallback = fallback_warning(runtime, layers); !fallback.empty())
     warnings.push_back(fallback);
   if (options.method == "layerwise" && !runtime.provider().empty())
@@ -190,11 +193,17 @@ Json profile_onnx(const ProfileOptions& options, const DeviceSettings& settings,
 }  // namespace
 
 Json profile(const ProfileOptions& options, Progress& progress) {
-  require_sensible(options);
   const DeviceSettings settings = find_device(options.run.device);
+  std::unique_ptr<Device> device;
+  return profile_on([&]() -> Device& { return *(device = open_agent(settings, progress)); }, options,
+                    progress);
+}
+
+Json profile_on(const std::function<Device&()>& connect, const ProfileOptions& options, Progress& progress) {
+  require_sensible(options);
   progress.begin("Loading");
   const Json result =
-      (is_engine(options.run.artifact) ? profile_engine : profile_onnx)(options, settings, progress);
+      (is_engine(options.run.artifact) ? profile_engine : profile_onnx)(options, connect, progress);
   if (!options.trace.empty()) write_file(options.trace, to_text(chrome_trace(result["layers"])));
   if (!options.output.empty()) write_file(options.output, to_text(result));
   return result;

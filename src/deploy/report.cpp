@@ -23,6 +23,7 @@ Json candidates_json(const Job& job, const SearchResult& search, const Delivery&
                     {"int8_layers", build.quantized ? placement.int8_layers().size() : 0},
                     {"recovery", to_string(build.recovery)},
                     {"speedup", speedup_json(build)},
+                    {"median_ms", build.latency ? Json(build.latency->median_ms) : Json()},
                     {"estimated_drop", to_json(build.assessment)["estimated_drop"]},
                     {"within_budget", build.within_budget},
                     {"delivered", &build == delivery.build}});

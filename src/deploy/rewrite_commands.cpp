@@ -14,11 +14,6 @@
 namespace planish {
 namespace {
 
-bool is_quantized(const Model& model) {
-  return std::ranges::any_of(all_nodes(model.graph()),
-                             [](const Node* node) { return node->op == "DequantizeLinear"; });
-}
-
 // Its runtime may be of another version than this machine's, or use an accelerator.
 void check_on_device(const Job& job, std::vector<Finding>& findings) {
   if (std::ranges::count(findings, Finding::Severity::error, &Finding::severity) > 0) return;

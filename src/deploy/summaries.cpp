@@ -12,6 +12,11 @@ Json count_steps(const Plan& plan) {
   return counts;
 }
 
+bool is_quantized(const Model& model) {
+  return std::ranges::any_of(all_nodes(model.graph()),
+                             [](const Node* node) { return node->op == "DequantizeLinear"; });
+}
+
 bool was_quantized_before(const Kernel& kernel) {
   const Value* weights = kernel.node->input(1);
   return kernel.role == Role::floating && weights && weights->producer &&

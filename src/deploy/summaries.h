@@ -11,6 +11,8 @@ namespace planish {
 /// How often each pattern was applied.
 Json count_steps(const Plan& plan);
 
+bool is_quantized(const Model& model);
+
 /// Whether the layer came with Q/DQ nodes of its own.
 bool was_quantized_before(const Kernel& kernel);
 

@@ -1,1 +1,1 @@
-planish_library(device PUBLIC planish::runtime)
+planish_library(device PUBLIC planish::runtime planish::tracking)

@@ -7,6 +7,7 @@
 #include "device/device.h"
 #include "device/protocol/lock.h"
 #include "device/protocol/wire.h"
+#include "device/queue/board.h"
 
 namespace planish {
 namespace {
@@ -233,6 +234,7 @@ Measurement RemoteRuntime::measure(const ModelFile& engine, const MeasureOptions
 }  // namespace
 
 std::unique_ptr<Device> open_agent(DeviceSettings settings, Progress& progress) {
+  if (settings.scheme() == "hub") return open_board(std::move(settings), progress);
   std::unique_ptr<TemporaryFolder> folder;
   if (settings.scheme() == "local") {
     std::string& timing_caches = settings.runtime.trtexec.timing_caches;

@@ -86,9 +86,10 @@ bool matches(const std::string& text, const char* pattern) {
 
 DeviceSettings checked(DeviceSettings settings) {
   // A host or user that starts with a dash would be an option to the programs that ssh starts.
-  if (!matches(settings.address,
-               R"(local://|slurm://|(ssh|slurm)://(\w[\w.@%-]*@)?(\w[\w.-]*|\[[\w:.%]+\])(:\d+)?)")) {
-    fail<UsageError>("'{}' is not an address; write ssh://USER@HOST:PORT, slurm:// or local://",
+  if (!matches(
+          settings.address,
+          R"(local://|hub://\w[\w.-]*|slurm://|(ssh|slurm)://(\w[\w.@%-]*@)?(\w[\w.-]*|\[[\w:.%]+\])(:\d+)?)")) {
+    fail<UsageError>("'{}' is not an address; write ssh://USER@HOST:PORT, slurm://, hub://BOARD or local://",
                      settings.address);
   }
   if (settings.scheme() != "slurm" &&
@@ -101,6 +102,8 @@ DeviceSettings checked(DeviceSettings settings) {
   }
   if (const int level = settings.runtime.trtexec.optimization_level; level < 0 || level > 5)
     fail<UsageError>("TensorRT's optimization level must be 0 to 5, not {}", level);
+  if (settings.scheme() == "hub" && describe(settings).size() > (settings.name.empty() ? 1 : 2))
+    fail<UsageError>("a queued board takes no settings here; they are those of its worker's device");
   if (!(settings.cache_mb >= 0 && settings.cache_mb <= 1e9))
     fail<UsageError>("a device's cache must be 0 to 1000000000 MB, not {}", settings.cache_mb);
   if (!matches(settings.architecture, "|x86_64|aarch64"))

@@ -8,7 +8,7 @@ namespace planish {
 /// How to reach a device, and how to run models there. docs/devices.md describes each member.
 struct DeviceSettings {
   std::string name;
-  /// "ssh://[USER@]HOST[:PORT]", "slurm://[[USER@]LOGIN_HOST[:PORT]]" or "local://".
+  /// "ssh://[USER@]HOST[:PORT]", "slurm://[[USER@]LOGIN_HOST[:PORT]]" "hub://BOARD" or "local://".
   std::string address;
   std::string ssh_config;
   std::string partition;

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from .. import _core
 from .._options import spell_device, spell_value
 from .context import HubContext
 from .devices import Device, ProviderConfig
+from .recording import Recording
 from .records import ComponentOutput, DeviceLog, LoggedArtifact, LoggedMetric, RunLog, RunType
 
 Overrides = Iterable[ProviderConfig] | Mapping[Any, ProviderConfig] | ProviderConfig
@@ -26,6 +28,9 @@ class Step:
     """Its settings, which the functions of `planish.onnx` take as `device`."""
     folder: Path
     log: RunLog
+    recording: Recording
+    sources: dict[str, Any]
+    """What the run read, by its role. The record gets a hash of each."""
     device_details: dict[str, Any] = field(default_factory=dict)
 
     def metric(self, name: str, value: float) -> LoggedMetric:
@@ -88,20 +93,25 @@ class Component:
         log = RunLog(
             uuid.uuid4().hex, self.name, self.run_type, parent.id if parent else None, datetime.now(UTC)
         )
+        recording = Recording(ctx.project_name, log)
         folder = ctx.artifact_base_dir / f"{log.started_at:%Y%m%d-%H%M%S}-{log.type.lower()}-{log.id[:8]}"
         ctx.runs.append(log)
+        sources = {"model": source} if isinstance(source, str | PathLike) else {}
+        step = Step(options, {}, folder, log, recording, sources)
+        failure = None
         try:
-            device = self._device(
+            step.device = self._device(
                 ctx.device(options.pop("device") or self.options["device"]),
                 options.pop("provider_config_overrides"),
             )
             log.params = {name: spell_value(value) for name, value in options.items() if value is not None}
-            yield Step(options, device, folder, log)
+            yield step
             log.status = "FINISHED"
         except BaseException as error:
-            log.status = "FAILED"
+            log.status, failure = "FAILED", error
             if type(error) is _core.Error and self.error_type is not _core.Error:
                 raise self.error_type(str(error)) from None
             raise
         finally:
             log.ended_at = datetime.now(UTC)
+            recording.end(step.sources, {"name": step.device.get("name", ""), **step.device_details}, failure)

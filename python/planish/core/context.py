@@ -10,7 +10,7 @@ from .records import RunLog
 
 
 class HubContext:
-    """Holds the devices, and the folder in which each run gets one of its own.
+    """Holds the devices, the project that runs are recorded in, and the folder in which each gets its own.
 
     A device is a `Device`, or the name, address or settings of one. With none, runs happen on this machine.
     """

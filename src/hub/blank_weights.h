@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/model.h"
+
+namespace planish {
+
+/// Puts seeded numbers in the place of every list of weights, biases, statistics and scales, and drops the
+/// metadata. Single numbers and shapes stay, since the graph's meaning depends on them.
+void replace_weights(Model& model);
+
+}  // namespace planish
