@@ -37,7 +37,7 @@ def serving(command: list[Any], folder: Path) -> Iterator[tuple[Server, int]]:
     }
     options: dict[str, Any] = {"env": os.environ | variables, "cwd": folder}
     key = subprocess.check_output([PLANISH, "hub", "key", "create", "bench"], text=True, **options).strip()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(
         [*command, "--port", str(port)], start_new_session=True, **quiet, **options
     ) as process:
@@ -115,7 +115,7 @@ def throughput(server: Server) -> dict[str, float]:
 
 
 def replies_after_a_sync(folder: Path) -> str:
-    """In a trace of 8 clients: a sync has to start after a request was read, and end before its reply is sent."""
+    """Of 8 clients: a sync has to start after a request was read, and end before its reply is sent."""
     trace = folder / "trace"
     tracing = ["strace", "-f", "-s", "64", "-e", "trace=recvfrom,sendto,fsync,fdatasync", "-o", trace]
     with serving([*tracing, PLANISH, "hub", "serve"], folder / "traced") as (server, _):
@@ -181,7 +181,8 @@ def main() -> None:
     parser.add_argument("--without-mlflow", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        folder, peers = Path(temporary), []
+        folder = Path(temporary)
+        peers: list[dict[str, float]] = []
         for workers in () if options.without_mlflow else ("1", str(os.cpu_count())):
             command = [MLFLOW, "server", "--backend-store-uri", "sqlite:///mlflow.db", "--workers", workers]
             with serving(command, folder / f"mlflow-{len(peers)}") as (server, _):

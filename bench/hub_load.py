@@ -1,4 +1,4 @@
-"""One load generator for any server of MLflow's protocol. It is light, since it shares the processors with it."""
+"""One load generator for any server of MLflow's protocol. It is light, as the two share processors."""
 
 import json
 import re
@@ -40,7 +40,7 @@ class Server:
         return connection
 
     def replies(self, requests: Iterable[bytes], clients: int = 1, keeps: bool = True) -> Iterator[bytes]:
-        """Each client sends its next request when it has the last one's reply, on the same connection or a new one."""
+        """A client sends its next request after the last one's reply, on that connection or a new one."""
         pending = iter(requests)
         with selectors.DefaultSelector() as selector:
 
@@ -81,7 +81,7 @@ class Server:
         """Replies a second."""
         start = time.perf_counter()
         in_time = iter(lambda: next(requests) if time.perf_counter() - start < seconds else None, None)
-        return sum(1 for _ in self.replies(in_time, clients, keeps)) / (time.perf_counter() - start)  # type: ignore[arg-type]
+        return sum(1 for _ in self.replies(in_time, clients, keeps)) / (time.perf_counter() - start)
 
     def latency_ms(self, request: bytes, repeats: int = 5) -> float:
         """The median."""

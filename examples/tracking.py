@@ -3,8 +3,8 @@
 python examples/tracking.py out                                  # ONNX Runtime, here
 python examples/tracking.py out --target tensorrt --device orin
 
-The samples are crops of scikit-image's photographs. They have no labels, so accuracy is the share on which a build
-gives the class that PyTorch gives.
+The samples are crops of scikit-image's photographs. They have no labels, so accuracy is the share on which
+a build gives the class that PyTorch gives.
 """
 
 import argparse

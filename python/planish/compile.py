@@ -69,7 +69,7 @@ Compiled = TypeVar("Compiled", bound=CompiledModel)
 
 
 class Compiler(Component, Generic[Compiled]):
-    """Builds an ONNX file for a device, in INT8 if there is calibration data, and loads or compiles it there."""
+    """Builds an ONNX file for a device and its runtime, in INT8 if there is calibration data."""
 
     run_type = RunType.COMPILE
     defaults: ClassVar[Mapping[str, Any]] = {

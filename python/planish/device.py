@@ -16,7 +16,7 @@ def list() -> dict[str, Any]:
     return _core.list_devices()
 
 
-def test(device: DeviceName, target: str = "") -> dict[str, Any]:
+def test(device: DeviceName, target: str = "") -> dict[str, Any]:  # noqa: PT028
     """Run small models on a device, and compare them with their simulation."""
     return _core.test_device(spell_device(device), target)
 

@@ -146,7 +146,7 @@ class Client:
     def log_artifact(
         self, file_path: _options.Path, name: str | None = None, *, run_id: str | None = None
     ) -> None:
-        """Store a file, or a folder's files, under its own name; with `name`, in a folder that is called so."""
+        """Store a file or a folder under its own name; with `name`, inside a folder that is called so."""
         source = Path(file_path)
         files = sorted(file for file in source.rglob("*") if file.is_file()) if source.is_dir() else [source]
         for file in files:

@@ -152,14 +152,13 @@ Json profile_engine(const ProfileOptions& options, const std::function<Device&()
   return result;
 }
 
-Json profile_onnx(const ProfileOptions& options, const std::function<Device&()>& connect,
-                  Progress& progress) {
+Json profile_onnx(const ProfileOptions& options, const std::function<Device&()>& connect) {
   const Model model = load_model(options.run.artifact);
   const Feed feed = timing_feed(model, options.shape);
   require_free_outputs(options, model.files);
   Device& device = connect();
   const Runtime& runtime = device.runtime(runtime_for(options.run.artifact));
-  progress.throw_if_cancelled();
+
   Json result = start_result(options, device, runtime);
   const std::vector<Port> inputs = model.signature().inputs;
   for (size_t index = 0; index < feed.size(); ++index)
@@ -202,8 +201,8 @@ Json profile(const ProfileOptions& options, Progress& progress) {
 Json profile_on(const std::function<Device&()>& connect, const ProfileOptions& options, Progress& progress) {
   require_sensible(options);
   progress.begin("Loading");
-  const Json result =
-      (is_engine(options.run.artifact) ? profile_engine : profile_onnx)(options, connect, progress);
+  const Json result = is_engine(options.run.artifact) ? profile_engine(options, connect, progress)
+                                                      : profile_onnx(options, connect);
   if (!options.trace.empty()) write_file(options.trace, to_text(chrome_trace(result["layers"])));
   if (!options.output.empty()) write_file(options.output, to_text(result));
   return result;

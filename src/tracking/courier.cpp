@@ -75,8 +75,11 @@ void Courier::deliver(const Json& record, const Path& file, bool may_repeat, Pro
     const InputFile contents(file);
     const std::string address =
         fmt::format("{}/{}", backend_->artifacts_of(run), record["artifact"].get<std::string>());
-    progress.begin("Recording artifacts", contents.size());
-    return backend_->upload(address, contents, progress);
+    // A small one is not worth a bar.
+    Progress silent;
+    const bool is_large = contents.size() > size_t{1} << 20;
+    if (is_large) progress.begin("Recording artifacts", contents.size());
+    return backend_->upload(address, contents, is_large ? progress : silent);
   }
   Json request = record.at("request");
   request["run_id"] = run;

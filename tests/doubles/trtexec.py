@@ -151,7 +151,7 @@ def build(flags):
     for number, node in enumerate(graph.node):
         if problem := parser_problem(node, constants, flags):
             fail(
-                f'[TRT] ModelImporter.cpp:1: While parsing node number {number} [{node.op_type} -> "{node.output[0]}"]:',
+                f'[TRT] While parsing node number {number} [{node.op_type} -> "{node.output[0]}"]:',
                 f"[TRT] ModelImporter.cpp:2: --- Begin node ---\n{node}",
                 "[TRT] ModelImporter.cpp:3: --- End node ---",
                 f"[TRT] ModelImporter.cpp:4: ERROR: In function importNode:\n[6] {problem}",
@@ -163,9 +163,7 @@ def build(flags):
     inputs = [describe_port(value, flags.get("inputIOFormats", "")) for value in graph.input]
     ranges = [read_shapes(flags.get(f"{role}Shapes", "")) for role in ("min", "opt", "max")]
     if ranges[0] and all(-1 not in port["shape"] for port in inputs):
-        fail(
-            "Static model does not take explicit shapes since the shape of inference tensors will be determined by the model itself"
-        )
+        fail("Static model does not take explicit shapes")
     for port in inputs:
         port["range"] = [shapes.get(port["name"], [abs(size) for size in port["shape"]]) for shapes in ranges]
     halves = {

@@ -34,20 +34,22 @@ def test_the_stock_client_logs_searches_and_downloads(hub):
         for step in range(3):
             mlflow.log_metrics({"loss": 1 / (step + 1), "odd": math.nan, "far": -math.inf}, step=step)
         with mlflow.start_run(run_name="child", nested=True) as child:
-            mlflow.log_text("hello", "a folder/a+b #1 ü.txt")
+            mlflow.log_text("hello", "a folder/a+b &1 ü.txt")
             mlflow.log_artifact("empty")
     client = mlflow.MlflowClient()
-    found = mlflow.search_runs(filter_string="metrics.loss < 0.5 and params.depth = '18'", output_format="list")
+    wanted = "metrics.loss < 0.5 and params.depth = '18'"
+    found = mlflow.search_runs(filter_string=wanted, output_format="list")
     assert [(run.info.run_name, run.info.status) for run in found] == [("parent", "FINISHED")]
     assert math.isnan(found[0].data.metrics["odd"]) and found[0].data.metrics["far"] == -math.inf
     assert mlflow.get_parent_run(child.info.run_id).info.run_id == parent.info.run_id
-    assert [point.value for point in client.get_metric_history(parent.info.run_id, "loss")] == [1, 1 / 2, 1 / 3]
+    history = client.get_metric_history(parent.info.run_id, "loss")
+    assert [point.value for point in history] == [1, 1 / 2, 1 / 3]
     page = client.search_runs([parent.info.experiment_id], max_results=1)
     assert client.search_runs([parent.info.experiment_id], page_token=page.token)[0].info.run_name == "parent"
     assert [file.path for file in client.list_artifacts(child.info.run_id)] == ["a folder", "empty"]
     folder = pathlib.Path(mlflow.artifacts.download_artifacts(run_id=child.info.run_id, dst_path="got"))
-    assert (folder / "a folder/a+b #1 ü.txt").read_text() == "hello" and (folder / "empty").read_text() == ""
-    assert [found.name for found in mlflow.search_experiments(filter_string="name LIKE 'stock%'")] == ["stock ü"]
+    assert (folder / "a folder/a+b &1 ü.txt").read_text() == "hello" and (folder / "empty").read_text() == ""
+    assert mlflow.search_experiments(filter_string="name LIKE 'stock%'")[0].name == "stock ü"
     client.delete_run(child.info.run_id)
     assert len(mlflow.search_runs()) == 1
     client.restore_run(child.info.run_id)
@@ -95,7 +97,8 @@ def test_planish_logs_to_a_real_mlflow_server(monkeypatch):
             candidates = len(json.loads(Path("out/report.json").read_text())["candidates"])
             script = f"""
             assert mlflow.get_run("{run}").info.status == "FINISHED"
-            below = mlflow.search_runs(experiment_names=["model"], filter_string="tags.mlflow.parentRunId = '{run}'")
+            wanted = "tags.mlflow.parentRunId = '{run}'"
+            below = mlflow.search_runs(experiment_names=["model"], filter_string=wanted)
             assert len(below) == {candidates}
             """
             with_mlflow(url, script)

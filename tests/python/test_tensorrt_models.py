@@ -1,4 +1,4 @@
-"""Where whole networks get their Q/DQ for TensorRT, layer by layer, by the route through PyTorch's exporter."""
+"""Where whole networks get their Q/DQ for TensorRT, layer by layer, as modules and as ONNX files."""
 
 import re
 

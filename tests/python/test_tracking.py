@@ -108,7 +108,7 @@ def test_a_run_that_raises_has_failed_and_one_whose_process_died_is_killed():
     client = Client()
     with pytest.raises(ZeroDivisionError), client.start_run(name="raises"):
         raise ZeroDivisionError("by zero")
-    script = "from planish.tracking import Client; c = Client(); c.start_run(name='dies'); print(flush=True); input()"
+    script = "from planish.tracking import *; run = Client().start_run(name='dies'); input('\\n')"
     with subprocess.Popen(
         [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as process:

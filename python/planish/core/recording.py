@@ -40,7 +40,7 @@ def fingerprint(source: Any) -> str:
                 return hashlib.file_digest(file, "sha256").hexdigest()
     else:
         for array in source.values() if isinstance(source, Mapping) else [source]:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 

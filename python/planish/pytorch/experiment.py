@@ -206,9 +206,8 @@ class Experiment:
         if "latency_ms" in result:
             device, weights = result["device"], ", timed on random weights" * result["random_weights"]
             where = device["processor"] if device["provider"] == "CPU" else device["provider"]
-            print(
-                f"{self.folder.name}: {result['latency_ms']['median']:.4g} ms on {where} [{device['runtime']}]{weights}"
-            )
+            median = result["latency_ms"]["median"]
+            print(f"{self.folder.name}: {median:.4g} ms on {where} [{device['runtime']}]{weights}")
         if "engine" in result:
             print(f"Engine: {result['engine']}")
         print(f"Details: {self.url or f'planish runs show {self.run_id}'}")

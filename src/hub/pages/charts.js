@@ -1,4 +1,4 @@
-import { card, figure, html, isAccuracy, isLatency, metricKeys, pill, svg, table, tone } from "./parts.js";
+import { card, figure, html, isAccuracy, isLatency, metricKeys, pill, svg, table, titleOf, tone } from "./parts.js";
 
 // Round steps that cover the values.
 function ticks(values, fromZero) {
@@ -32,7 +32,7 @@ function scatter(runs, xKey, yKey) {
   const points = runs.map((run) => ({ run, a: run.metrics.get(xKey), b: run.metrics.get(yKey) }))
     .filter(({ a, b }) => Number.isFinite(a) && Number.isFinite(b)).sort((p, q) => p.a - q.a);
   if (points.length === 0) return html("p", { class: "empty" }, "No run has both of these.");
-  const { root, box, x, y } = frame({ xs: points.map(({ a }) => a), ys: points.map(({ b }) => b), xTitle: xKey, yTitle: yKey });
+  const { root, box, x, y } = frame({ xs: points.map(({ a }) => a), ys: points.map(({ b }) => b), xTitle: titleOf(xKey), yTitle: titleOf(yKey) });
   const sign = isAccuracy(yKey) ? 1 : /drop/.test(yKey) ? -1 : 0;
   if (isLatency(xKey) && sign) {
     // The runs that no faster one beats.
@@ -46,7 +46,7 @@ function scatter(runs, xKey, yKey) {
     const name = run.name.slice(0, 36);
     const left = isLeft ? x(a) - 11 - 7 * name.length : x(a) + 11;
     const isFree = (at) => labels.every((other) => Math.abs(other.at - at) > 13 || other.right < left || other.left > left + 7 * name.length);
-    const at = points.length <= 15 && [y(b) - 7, y(b) + 17, y(b) - 21].find(isFree);
+    const at = points.length <= 15 && [y(b) - 7, y(b) - 22, y(b) + 17].find(isFree);
     if (at) labels.push({ at, left, right: left + 7 * name.length });
     root.append(svg("a", { href: `/runs/${run.id}` },
       svg("circle", { class: `mark ${tone(run.tags.get("planish.role") ?? "experiment")}`, cx: x(a), cy: y(b), r: 6 }),
@@ -66,7 +66,7 @@ export function tradeoffChart(runs) {
   if (!yKey) return null;
   const plot = html("div", {});
   const draw = () => plot.replaceChildren(scatter(runs, across.value, up.value));
-  const choice = (label, chosen) => html("select", { "aria-label": label, change: draw }, keys.map((key) => html("option", { value: key, selected: key === chosen }, key)));
+  const choice = (label, chosen) => html("select", { "aria-label": label, change: draw }, keys.map((key) => html("option", { value: key, selected: key === chosen }, titleOf(key))));
   const [up, across] = [choice("Vertical axis", yKey), choice("Horizontal axis", xKey)];
   draw();
   return card(html("div", { class: "row" }, up, html("span", { class: "muted" }, "against"), across), plot);

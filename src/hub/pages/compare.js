@@ -1,6 +1,6 @@
 import { getProject, getRun, quoted, searchRuns } from "./api.js";
 import { tradeoffChart } from "./charts.js";
-import { figure, heading, html, isAccuracy, metricKeys, pill, runLink, section, table } from "./parts.js";
+import { figure, heading, html, isAccuracy, metricKeys, pill, runLink, section, table, titleOf } from "./parts.js";
 
 async function runsOf(query) {
   if (!query.has("baseline")) return Promise.all((query.get("runs") ?? "").split(",").map(getRun));
@@ -22,14 +22,17 @@ export async function comparePage(_, query) {
   const runs = await runsOf(query);
   const [base] = runs;
   const project = await getProject(base.project);
-  const measure = (key) => [key, (run) => [figure(run.metrics.get(key), key), change(key, run.metrics.get(key), base.metrics.get(key))], "number"];
+  // A speed-up was measured in turn with its baseline, so it is the better ratio.
+  const hasSpeedups = runs.every((run) => run.metrics.has("speedup"));
+  const against = (key, run) => !(hasSpeedups && key === "latency_ms") && change(key, run.metrics.get(key), base.metrics.get(key));
+  const measure = (key) => [titleOf(key), (run) => [figure(run.metrics.get(key), key), against(key, run)], "number"];
   const name = (run) => html("div", { class: "row" }, runLink(run), run === base && pill("baseline"), run.status !== "finished" && pill(run.status),
     run.tags.get("outcome") !== "within budget" && pill(run.tags.get("outcome")), run.tags.get("weights") === "random" && pill("timed on random weights"));
   const settings = runs.map((run) => new Map([...run.params, ...[...run.tags].filter(([key]) => !/^(mlflow|planish)\.|^outcome$/.test(key))]));
   const differing = [...new Set(settings.flatMap((own) => [...own.keys()]))].filter((key) => new Set(settings.map((own) => own.get(key))).size > 1);
   const chart = tradeoffChart(runs);
   return [
-    heading([["Projects", "/"], [project.name, `/projects/${project.id}`]], query.has("baseline") ? `${base.name} and its experiments` : `${runs.length} runs side by side`),
+    heading([["Projects", "/"], [project.name, `/projects/${project.id}`]], query.has("baseline") ? `“${base.name}” and its experiments` : `${runs.length} runs side by side`),
     table([["Run", name, "first"], ...metricKeys(runs).map(measure)], runs),
     chart && section("Latency against accuracy", chart),
     differing.length > 0 && section("What differs", table([["", (key) => key, "muted tight"], ...runs.map((run, index) => [run.name, (key) => settings[index].get(key)])], differing)),

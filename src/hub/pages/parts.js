@@ -44,6 +44,8 @@ export function bytes(count) {
 export function figure(value, key = "") {
   if (value === undefined || value === null) return "";
   if (key.endsWith("_bytes") && Number.isFinite(value)) return bytes(value);
+  if (key.endsWith("drop")) return value.toFixed(2);
+  if (key === "speedup") return `${value.toFixed(2)}×`;
   if (value !== 0 && Math.abs(value) < 1e-3) return value.toExponential(2);
   return value.toLocaleString("en", Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 });
 }
@@ -58,6 +60,13 @@ export function ago(time) {
   const passed = Date.now() - time;
   return html("time", { title: new Date(time).toLocaleString() }, passed < 10e3 ? "just now" : `${duration(passed)} ago`);
 }
+
+const titles = new Map(Object.entries({
+  latency_ms: "Latency (ms)", latency_p99_ms: "99th percentile (ms)", throughput_qps: "Runs a second", speedup: "Speed-up",
+  accuracy: "Accuracy", top1: "Top-1", top5: "Top-5", drop: "Drop", estimated_drop: "Estimated drop", agreement: "Agreement",
+  size_bytes: "Size", peak_memory_bytes: "Peak memory", gpu_memory_bytes: "GPU memory",
+}));
+export const titleOf = (key) => titles.get(key) ?? key;
 
 export const isLatency = (key) => /latency/i.test(key);
 export const isAccuracy = (key) => /accuracy|top.?1$|^map|miou/i.test(key);

@@ -1,6 +1,6 @@
 import { getProject, hub, quoted, searchRuns } from "./api.js";
 import { tradeoffChart } from "./charts.js";
-import { ago, empty, figure, heading, html, metricKeys, pill, runLink, section, table, tableRow } from "./parts.js";
+import { ago, empty, figure, heading, html, metricKeys, pill, runLink, section, table, tableRow, titleOf } from "./parts.js";
 
 export async function projectsPage() {
   const { projects } = await hub("projects/list");
@@ -52,7 +52,7 @@ export async function runTree(project, { parent = "", search = "", order = "", o
     ...(onSelect ? [["", ({ run }) => html("input", { type: "checkbox", "aria-label": `Select ${run.name}`, change: (event) => onSelect(run, event.target.checked) }), "tight"]] : []),
     [title("Run", "run_name"), name], [title("Type", "type"), ({ run }) => run.type, "tight muted"],
     [title("Status", "status"), ({ run }) => pill(run.status), "tight"],
-    ...keys.map((key) => [title(key, `metrics.${quoted(key, "`")}`), ({ run }) => figure(run.metrics.get(key), key), "number"]),
+    ...keys.map((key) => [title(titleOf(key), `metrics.${quoted(key, "`")}`), ({ run }) => figure(run.metrics.get(key), key), "number"]),
     [title("By", "user_id"), ({ run }) => run.user, "tight muted"], [title("Started", "start_time"), ({ run }) => ago(run.started), "number muted"],
   ];
 

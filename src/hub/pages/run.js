@@ -1,7 +1,7 @@
 import { artifactUrl, deleteRun, getProject, getRun, listArtifacts, lookUp, readArtifact } from "./api.js";
 import { historyChart, layerBars } from "./charts.js";
 import { modelGraph } from "./graph.js";
-import { ago, bytes, duration, figure, heading, html, metricKeys, pill, section, table } from "./parts.js";
+import { ago, bytes, duration, figure, heading, html, metricKeys, pill, section, table, titleOf } from "./parts.js";
 import { runTree } from "./projects.js";
 
 const largestRead = 30e6;
@@ -58,7 +58,7 @@ export async function runPage([id], query, go) {
       baseline && html("a", { class: "button primary", href: `/compare?${new URLSearchParams({ baseline })}` }, "Compare with experiments"),
       html("button", { click: remove }, "Delete")),
     notice("planish.error", "bad"), notice("mlflow.note.content", ""),
-    html("div", { class: "tiles" }, keys.slice(0, 5).map((key) => html("div", { class: "card" }, html("span", { class: "muted" }, key), html("strong", {}, figure(run.metrics.get(key), key))))),
+    html("div", { class: "tiles" }, keys.slice(0, 5).map((key) => html("div", { class: "card" }, html("span", { class: "muted" }, titleOf(key)), html("strong", {}, figure(run.metrics.get(key), key))))),
     children && section("Runs below", children), profile || report, graph, steps,
     html("div", { class: "halves" },
       files.length > 0 && section("Artifacts", table([

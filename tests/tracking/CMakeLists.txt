@@ -1,0 +1,1 @@
+planish_test(tracking planish::tracking)
