@@ -212,7 +212,8 @@ class Commands {
     option(timed, "--experiment", o.benchmark.names.experiment, "NAME",
            "Records it as an experiment of that baseline");
     option(timed, "--seconds", o.benchmark.seconds, "S", "How long to measure (3)");
-    option(timed, "--time-limit", o.benchmark.time_limit, "SECONDS", "Of a queued job (7200)");
+    option(timed, "--time-limit", o.benchmark.time_limit, "SECONDS", "Of a queued job (7200)")
+        ->check(CLI::Range(1.0, 21600.0));
     timed.add_flag("!--no-weights", o.benchmark.sends_weights,
                    "Send the graph alone, and time it on random weights");
     timed.add_flag("!--detach", o.benchmark.waits, "Do not wait for a queued job");

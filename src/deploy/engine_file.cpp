@@ -58,6 +58,7 @@ class StandIn final : public Session {
     for (const size_t input : inputs_) own.push_back(feed.at(input));
     const std::vector<Tensor> found = engine_->run(own);
     std::vector<Tensor> outputs;
+    outputs.reserve(outputs_.size());
     for (const size_t output : outputs_)
       outputs.push_back(found.at(output).cast(signature_.outputs[outputs.size()].type.dtype));
     return outputs;

@@ -39,6 +39,7 @@ class EngineRig final : public Rig {
   std::vector<Latency> time(const std::vector<const Variant*>& builds,
                             const TimingOptions& options) override {
     std::vector<Latency> latencies;
+    latencies.reserve(builds.size());
     for (const Variant* build : builds)
       latencies.push_back(
           measure(*build, {.seconds = 2 * options.seconds, .runs = options.min_runs}).latency);
@@ -55,6 +56,7 @@ class EngineRig final : public Rig {
   std::unique_ptr<Session> load(const Variant& build) override {
     if (!measures()) {
       const Model file = builder_.finish(build).model;
+      job_.require_support(file);
       return judge().load(to_image(corrected_for_onnxruntime(file).value_or(file)), {.threads = 1});
     }
     return standing_for(job_.runtime().load(engine_of(build).file), build.model.signature());
@@ -107,7 +109,14 @@ class EngineRig final : public Rig {
     if (engines_.empty())
       progress_.note(fmt::format("building at most {} engines, each of which can take minutes", max_builds_));
     Deliverable source = builder_.finish(build);
-    const Compiled compiled = builder_.compile(source);
+    Compiled compiled;
+    try {
+      compiled = builder_.compile(source);
+    } catch (const UsageError&) {
+      throw;
+    } catch (const Error& error) {
+      throw BuildFailed(error.what());
+    }
     const ModelFile file{.path = folder_.path() / (key.hex() + ".engine"), .label = job_.original().label()};
     builder_.save(file.path, compiled.bytes, source);
     if (engines_.empty()) {

@@ -72,6 +72,12 @@ Json to_json(const std::vector<Layer>& layers) {
   return json;
 }
 
+bool is_mostly_opaque(const std::vector<Layer>& layers) {
+  double balance = 0;
+  for (const Layer& layer : layers) balance += layer.is_opaque ? 3 * layer.mean_ms : -layer.mean_ms;
+  return balance > 0;
+}
+
 Json reformats_json(const std::vector<Layer>& layers) {
   double converting_ms = 0;
   double total_ms = 0;

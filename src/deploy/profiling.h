@@ -18,6 +18,8 @@ Json to_json(const Latency& latency);
 Json to_json(const std::vector<Layer>& layers);
 /// How many layers of an engine only convert tensors, and their time.
 Json reformats_json(const std::vector<Layer>& layers);
+/// Whether so much of the time is in layers that an engine says nothing about, that it cannot be shared out.
+bool is_mostly_opaque(const std::vector<Layer>& layers);
 Json describe(const Machine& machine);
 /// Where a measurement was made.
 Json describe(const Device& device, const Runtime& runtime, int threads);

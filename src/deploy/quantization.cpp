@@ -95,6 +95,11 @@ Json quantize(const QuantizeOptions& options, const Path& output, Progress& prog
     Deliverable finished = builder.finish(built);
     command = compiler->command(output, {finished.precisions, builder.shapes()});
     model = std::move(finished.model);
+    try {
+      job.require_support(model);
+    } catch (const Error& error) {
+      job.note(error.what());
+    }
   }
   if (!recipe.parameters.weights.empty()) record_build(model, job);
   progress.begin("Writing");

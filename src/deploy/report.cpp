@@ -37,6 +37,8 @@ Json layers_json(const Units& units, const SearchResult& search, const Delivery&
                  const std::vector<Layer>& float_profile) {
   const std::vector<double> before = units.times(float_profile);
   const std::vector<double> after = units.times(delivery.profile);
+  const bool has_times =
+      delivery.build->latency && !is_mostly_opaque(float_profile) && !is_mostly_opaque(delivery.profile);
   std::map<std::string, size_t> unit_numbers;
   for (size_t unit = 0; unit < units.size(); ++unit) unit_numbers[units.layer(unit).id()] = unit;
 
@@ -49,7 +51,7 @@ Json layers_json(const Units& units, const SearchResult& search, const Delivery&
                {"precision", to_string(kernel.precision)},
                {"reason", kernel.reason}};
     if (const auto unit = unit_numbers.find(kernel.id()); unit != unit_numbers.end()) {
-      if (delivery.build->latency)
+      if (has_times)
         layer.update({{"float_ms", before[unit->second]}, {"delivered_ms", after[unit->second]}});
       if (search.tradeoffs && search.tradeoffs->units[unit->second].starts_in_int8) {
         const Tradeoffs::Unit& measured = search.tradeoffs->units[unit->second];
@@ -111,6 +113,9 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
   if (warnings.empty()) warnings = doubts(search.candidates[0].latency.value_or(Latency{}));
   if (const std::string fallback = fallback_warning(bench.rig.judge(), delivery.profile); !fallback.empty())
     warnings.push_back(fallback);
+  if (is_mostly_opaque(delivery.profile))
+    warnings.emplace_back(
+        "the engine hides many layers in one, so their own times and precisions are not known");
   for (const std::string& warning : warnings) {
     report["notes"].push_back(warning);
     progress.note(warning);

@@ -1,10 +1,17 @@
 #pragma once
 
+#include "base/error.h"
 #include "base/json.h"
 #include "deploy/engine_builder.h"
 #include "deploy/verification.h"
 
 namespace planish {
+
+/// The compiler refused one model.
+class BuildFailed : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Where the builds of one job are compiled, timed and run.
 class Rig {

@@ -27,8 +27,8 @@ class Search {
     const Assessment reference = bench_.referee.assess_reference(progress_);
     if (is_costly()) {
       add_float(*job_.settings().half ? "FP16 baseline" : "FP32 baseline", job_.model(), reference, true);
-      // If the compiler refuses the model, nothing else is worth waiting for.
-      time({}, 0.5);
+      // If the baseline cannot be built and run, nothing else is worth waiting for.
+      bench_.rig.load(result_.candidates[0]);
     } else {
       add_float("float, as given", job_.baseline(), reference, true);
       const Assessment simplified = judge(job_.model());
@@ -40,6 +40,9 @@ class Search {
       if (!job_.placement().int8_layers().empty()) explore();
     } catch (const OutOfTime&) {
       result_.timed_out = true;
+    } catch (const BuildFailed& error) {
+      result_.failure = error.what();
+      bench_.job.note("the search ended early: " + result_.failure);
     }
     rank();
     return std::move(result_);

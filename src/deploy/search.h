@@ -35,6 +35,8 @@ struct SearchResult {
   /// Empty if the search ended before they were measured.
   std::optional<Tradeoffs> tradeoffs;
   bool timed_out = false;
+  /// What the compiler said of the build that ended the search, if one did.
+  std::string failure;
 };
 
 /// Looks for the fastest build whose estimated drop, at the top of its interval, is within the budget.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/cache.h"
+#include "deploy/profiling.h"
 #include "graph/fingerprint.h"
 #include "graph/io.h"
 #include "quant/observe.h"
@@ -171,6 +172,8 @@ Choice choice_for(const Job& job, const Units& units, const Requests& requests) 
 Tradeoffs measure_tradeoffs(const Bench& bench, const Units& units, const Recipe& widest, const Recipe& usual,
                             Progress& progress) {
   Tradeoffs tradeoffs{.is_measured = &widest != &usual || can_measure_times(bench.rig)};
+  if (tradeoffs.is_measured && bench.rig.builds_left())
+    tradeoffs.is_measured = !is_mostly_opaque(bench.rig.profile({bench.job.model()}));
   const std::vector<double> products =
       bench.rig.builds_left() ? count_products(bench, units) : std::vector<double>(units.size());
   for (size_t unit = 0; unit < units.size(); ++unit) {

@@ -19,6 +19,7 @@ std::string why_float(const Job& job, const SearchResult& search,
     if (!accurate || build.assessment.estimated_drop.high < accurate->assessment.estimated_drop.high)
       accurate = &build;
   }
+  if (!accurate && !search.failure.empty()) return search.failure;
   if (!accurate) return fmt::format("the time limit came before any {} build was confirmed", job.codes());
   const std::string_view in_time = search.timed_out ? " within the time limit" : "";
   if (fast)

@@ -183,8 +183,15 @@ Json benchmark(const BenchmarkOptions& options, Progress& progress) {
     return result;
   }
   tracker.end(run, "SCHEDULED", progress);
-  const std::string id = QueueClient(progress).submit(
-      {std::string(device->settings().host()), request, run, options.time_limit}, files, progress);
+  std::string id;
+  try {
+    id = QueueClient(progress).submit(
+        {std::string(device->settings().host()), request, run, options.time_limit}, files, progress);
+  } catch (...) {
+    Progress silent;
+    tracker.end(run, progress.is_cancelled() ? "KILLED" : "FAILED", silent);
+    throw;
+  }
   write_file(note_of(id), to_text(engine_note(engine, record)));
   progress.note(fmt::format("job {} is on the hub, and its result will be at {}", id,
                             opened.at("url").get<std::string>()));

@@ -34,11 +34,13 @@ Json open_experiment(Tracker& tracker, const ExperimentOptions& options, Progres
       longest_description)
     fail<UsageError>("a description may have at most {} characters", longest_description);
   const std::string project = tracker.project_id(options.project, progress);
-  if (project.empty() || tracker.flush(progress) > 0)
-    fail("baselines and experiments are looked up on {}, which cannot be reached", tracker.url());
+  const bool is_cut_off = project.empty() || tracker.flush(progress) > 0;
+  if (is_cut_off && !options.experiment.empty())
+    fail("an experiment's baseline is looked up on {}, which cannot be reached", tracker.url());
 
   const auto find = [&](const std::string& name, const char* tag, const std::string& value) {
     std::vector<Json> runs;
+    if (is_cut_off) return std::string();
     const std::string filter =
         fmt::format("attributes.run_name = '{}' AND tags.`{}` = '{}'", name, tag, value);
     tracker.use_backend([&](Backend& backend) {
@@ -69,17 +71,20 @@ Json open_experiment(Tracker& tracker, const ExperimentOptions& options, Progres
     if (baseline.empty())
       fail("project '{}' has no baseline '{}'; make that first, without an experiment", options.project,
            name);
-    if (!options.duplicate_from.empty() &&
-        (source = find(options.duplicate_from, "planish.baseline", baseline)).empty())
-      fail("baseline '{}' has no experiment '{}' to duplicate", name, options.duplicate_from);
+    if (!options.duplicate_from.empty()) {
+      source = find(options.duplicate_from, "planish.baseline", baseline);
+      if (source.empty())
+        fail("baseline '{}' has no experiment '{}' to duplicate", name, options.duplicate_from);
+    }
     run = find(options.experiment, "planish.baseline", baseline);
-    if (!run.empty()) source.clear();
-    if (run.empty()) run = create(options.experiment, baseline, {{"planish.baseline", baseline}});
+    if (run.empty())
+      run =
+          create(options.experiment, baseline, {{"planish.baseline", baseline}, {"planish.source", source}});
   }
   return {{"run", run},
           {"baseline", name},
           {"baseline_run", baseline},
-          {"source_run", source},
+
           {"folder", (options.experiment.empty() ? Path(options.project) / name
                                                  : Path(options.project) / name / options.experiment)
                          .string()},

@@ -16,8 +16,11 @@ void record(Sql& sql, int64_t job, int64_t run, std::string_view state, const Js
   Json batch{{"metrics", list_field(result, "metrics", most_pairs_a_batch)},
              {"tags", list_field(result, "tags", most_pairs_a_batch / 2)}};
   for (Json& point : batch["metrics"]) point["timestamp"] = now_ms();
-  batch["tags"].push_back(
-      {{"key", "planish.error"}, {"value", std::string(text_field(result, "error", longest_tag, ""))}});
+  // What an earlier job left does not go with this one's figures.
+  sql.run("DELETE FROM tags WHERE run = ? AND key = 'planish.error'", run);
+  if (state == "done") sql.run("DELETE FROM artifacts WHERE run = ? AND path = 'model.engine'", run);
+  if (result.contains("error"))
+    batch["tags"].push_back({{"key", "planish.error"}, {"value", result["error"]}});
   log_batch(sql, run, batch);
   for (Rows rows =
            sql.query("SELECT name, digest, size FROM job_files WHERE job = ? AND name != digest", job);

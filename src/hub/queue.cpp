@@ -26,6 +26,17 @@ std::string board_of(const Json& request, const Caller& caller) {
   return board;
 }
 
+// A user's key will do for a board that has no key of its own, and is nobody else's.
+void require_keeper(Sql& sql, const std::string& board, const Caller& caller) {
+  if (caller.board == board) return;
+  const auto other = sql.text(
+      "SELECT name FROM keys WHERE board = ?1 OR (name != ?2 AND name = (SELECT keeper FROM boards WHERE "
+      "name = ?1))",
+      board, caller.name);
+  if (other)
+    refuse(http::forbidden, "board '{}' is served with the key '{}'; --board names another", board, *other);
+}
+
 std::vector<int64_t> rows_of(Sql& sql, std::string_view query, int64_t cell) {
   std::vector<int64_t> ids;
   for (Rows rows = sql.query(query, cell); rows.next();) ids.push_back(rows.integer(0));
@@ -40,14 +51,14 @@ std::vector<std::string> absent_files(RunStore& store, Sql& sql, int64_t job) {
   return absent;
 }
 
-void take_back(Sql& sql, int64_t job) {
+void take_back(Sql& sql, int64_t job, std::string_view why) {
   if (sql.integer("SELECT stopping FROM jobs WHERE id = ?", job) != 0)
     return end_job(sql, job, "cancelled", Json::object());
   if (sql.integer("SELECT attempts FROM jobs WHERE id = ?", job) >= most_attempts)
     return end_job(sql, job, "failed",
                    {{"error", fmt::format("its worker fell silent {} times", most_attempts)}});
   drop_outputs(sql, job);
-  append_log(sql, job, "the worker fell silent, so the job waits for another turn\n");
+  append_log(sql, job, fmt::format("the worker {}, so the job waits for another turn\n", why));
   sql.run("UPDATE jobs SET state = 'queued', lease = NULL WHERE id = ?", job);
 }
 
@@ -205,8 +216,9 @@ Json Queue::boards(const Json& /*request*/, const Caller& /*caller*/) {
 
 Json Queue::enrol(const Json& request, const Caller& caller) {
   change([&](Sql& sql) {
-    sql.run("REPLACE INTO boards VALUES (?, ?, ?)", board_of(request, caller),
-            request.at("description").dump(), now_ms());
+    require_keeper(sql, board_of(request, caller), caller);
+    sql.run("REPLACE INTO boards VALUES (?, ?, ?, ?)", board_of(request, caller),
+            request.at("description").dump(), now_ms(), caller.name);
   });
   return {{"lease_seconds", static_cast<double>(lease_ms_) / 1000}};
 }
@@ -219,6 +231,7 @@ Json Queue::claim(const Json& request, const Caller& caller) {
         "WHERE state = 'running' AND board = ?1)",
         board);
   };
+  store_.database().read([&](Sql& sql) { require_keeper(sql, board, caller); });
   see_worker(board);
   bool has_work = false;
   wait_for([&](Sql& sql) { return has_work = next(sql).has_value(); });
@@ -271,7 +284,8 @@ Json Queue::finish(const Json& request, const Caller& caller) {
     if (limit)
       return end_job(sql, job, "failed",
                      {{"error", fmt::format("the job reached its time limit of {} s", *limit)}});
-    take_back(sql, job);
+    sql.run("UPDATE jobs SET attempts = attempts - 1 WHERE id = ? AND NOT stopping", job);
+    take_back(sql, job, "gave it back");
   });
   return Json::object();
 }
@@ -324,7 +338,7 @@ void Queue::tidy() {
   });
   if (!has_work) return;
   change([&](Sql& sql) {
-    for (const int64_t job : rows_of(sql, lapsed, now)) take_back(sql, job);
+    for (const int64_t job : rows_of(sql, lapsed, now)) take_back(sql, job, "fell silent");
     for (const int64_t job : rows_of(sql, stalled, now - 6 * hour_ms))
       end_job(sql, job, "cancelled", Json::object());
     for (const int64_t job : rows_of(sql, old, now)) {

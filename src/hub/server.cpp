@@ -37,13 +37,15 @@ void require_modest(std::string_view text) {
   for (size_t index = 0; index < text.size(); ++index) {
     const char next = text[index];
     if (next == '"') {
-      while (++index < text.size() && text[index] != '"') index += text[index] == '\\' ? 1 : 0;
+      for (++index; index < text.size() && text[index] != '"';) index += text[index] == '\\' ? 2 : 1;
+    } else if (next == ':') {
+      ++members.back();
     } else if (next == '{' || next == '[') {
       members.push_back(0);
     } else if ((next == '}' || next == ']') && members.size() > 1) {
       members.pop_back();
     }
-    if (members.size() > most_depth || (next == ':' && ++members.back() > most_members))
+    if (members.size() > most_depth || members.back() > most_members)
       refuse(http::invalid, "JSON may be {} levels deep, with {} members an object", most_depth,
              most_members);
   }

@@ -63,6 +63,7 @@ class Worker {
 
   [[noreturn]] void run() {
     for (;;) {
+      if (is_device_down_) wait_for_device();
       try {
         const Json job = hub_.call("worker/claim", {{"board", board_}});
         if (job.contains("lease")) {
@@ -77,6 +78,22 @@ class Worker {
   }
 
  private:
+  void wait_for_device() {
+    for (std::string told; is_device_down_;) {
+      for (int tick = 0; tick < 30; ++tick) {
+        progress_.throw_if_cancelled();
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      }
+      try {
+        open_agent(settings_, progress_);
+        is_device_down_ = false;
+      } catch (const Error& error) {
+        if (std::exchange(told, error.what()) != error.what())
+          progress_.note("taking no jobs for now: " + told);
+      }
+    }
+  }
+
   // Stops the job if it is cancelled or out of time, if the lease is lost, or if this worker is to end.
   void keep_lease(const std::stop_token& stop, const Json& job) {
     const auto interval = std::min(lease_ / 4, std::chrono::duration<double>(1));
@@ -118,7 +135,9 @@ class Worker {
       fs::last_write_time(own, fs::file_time_type::clock::now());
       return own;
     };
+    is_device_down_ = !device_;
     if (!device_) device_ = open_agent(settings_, *job_progress_);
+    is_device_down_ = false;
     JobOutcome outcome =
         execute(request, {*device_, folder.path(), fetch, folder_ / "engines"}, *job_progress_);
     for (const std::string& name : outcome.outputs) {
@@ -141,8 +160,9 @@ class Worker {
         device_.reset();
       } catch (const std::exception& error) {
         device_.reset();
-        // After a pause the device has let go, which is no fault of the job's.
-        if (!job_progress_->is_cancelled())
+        if (is_device_down_) job_progress_->note(error.what());
+        // Neither is the job's fault.
+        if (!job_progress_->is_cancelled() && !is_device_down_)
           ending["result"] = {{"error", std::string(error.what()).substr(0, 4000)}};
       }
     }
@@ -174,6 +194,7 @@ class Worker {
   std::unique_ptr<JobProgress> job_progress_ = std::make_unique<JobProgress>();
   /// Open for as long as one job follows another.
   std::unique_ptr<Device> device_;
+  bool is_device_down_ = false;
 };
 
 }  // namespace

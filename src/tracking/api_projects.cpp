@@ -43,6 +43,10 @@ void set_tag(Sql& sql, int64_t project, const Json& tag) {
           text_field(tag, "value", longest_tag, ""));
 }
 
+void delete_tag(Sql& sql, int64_t project, const Json& tag) {
+  sql.run("DELETE FROM project_tags WHERE project = ? AND key = ?", project, key_field(tag));
+}
+
 std::string create(const Call& call) {
   int64_t id = 0;
   call.store.database().write([&](Sql& sql) {
@@ -91,8 +95,9 @@ std::string search(const Call& call) {
 
 int64_t live_project(Sql& sql, const Json& request) {
   const int64_t id = find_project(sql, request);
-  if (sql.integer("SELECT deleted FROM projects WHERE id = ?", id) != 0)
-    refuse(http::invalid, "project {} is deleted", id);
+  if (const auto name = sql.text("SELECT name FROM projects WHERE id = ? AND deleted", id))
+    refuse(http::invalid, "project '{}' is deleted; use another name, or restore it with MLflow's client",
+           *name);
   return id;
 }
 
@@ -104,7 +109,8 @@ Endpoints project_endpoints() {
           {"experiments/update", update<rename_project>},
           {"experiments/delete", update<mark<1>>},
           {"experiments/restore", update<mark<0>>},
-          {"experiments/set-experiment-tag", update<set_tag>}};
+          {"experiments/set-experiment-tag", update<set_tag>},
+          {"experiments/delete-experiment-tag", update<delete_tag>}};
 }
 
 }  // namespace planish

@@ -86,24 +86,25 @@ void Courier::deliver(const Json& record, const Path& file, bool may_repeat, Pro
   backend_->call(record.at("endpoint"), request);
 }
 
-void Courier::cut_off(const Error& why, Progress& progress) {
-  next_attempt_ = std::chrono::steady_clock::now() + pause_after_failure;
-  if (!std::exchange(has_told_, true))
-    progress.note(fmt::format("{}; records wait on disk, and go with later ones or with `planish runs sync`",
-                              why.what()));
-}
-
-bool Courier::attempt(const Json& record, const Path& file, bool may_repeat, Progress& progress) {
+bool Courier::attempt(const std::function<void()>& call, Progress& progress) {
+  const auto start = std::chrono::steady_clock::now();
+  std::string why;
   try {
-    deliver(record, file, may_repeat, progress);
+    call();
     return true;
   } catch (const http::Unreachable& error) {
-    cut_off(error, progress);
+    why = error.what();
   } catch (const http::Refusal& refusal) {
     // A new key mends these.
     if (refusal.status != http::unauthenticated.status && refusal.status != http::forbidden.status) throw;
-    cut_off(refusal, progress);
+    why = refusal.what();
   }
+  // A server that hangs costs the job a twentieth of its time at most.
+  const auto now = std::chrono::steady_clock::now();
+  next_attempt_ = now + pause_after_failure + 20 * (now - start);
+  if (!std::exchange(has_told_, true))
+    progress.note(
+        fmt::format("{}; records wait on disk, and go with later ones or with `planish runs sync`", why));
   return false;
 }
 
@@ -133,16 +134,18 @@ void Courier::keep(const Json& record, const Path& file) const {
   write_file(path, stored.dump());
 }
 
-size_t Courier::flush(Progress& progress) {
+size_t Courier::flush(FileLock::Mode turn, Progress& progress) {
   if (waiting().empty()) return 0;
-  const FileLock sending(outbox_ / "sending.lock", FileLock::Mode::alone);
+  const FileLock sending(outbox_ / "sending.lock", turn);
   const std::vector<Path> records = waiting();
+  if (!sending.is_held()) return records.size();
   for (const Path& path : records) {
     try {
       const Json record = Json::parse(read_file(path), nullptr, false);
       if (!record.is_object() || record.value("version", 0) != record_version)
         http::refuse(http::invalid, "it is damaged, or of a later Planish");
-      if (!attempt(record, file_of(path), true, progress)) return waiting().size();
+      if (!attempt([&] { deliver(record, file_of(path), true, progress); }, progress))
+        return waiting().size();
       fs::remove(path);
       fs::remove(file_of(path));
     } catch (const http::Refusal& refusal) {
@@ -158,7 +161,9 @@ size_t Courier::flush(Progress& progress) {
 
 void Courier::send(const Json& record, const Path& file, Progress& progress) {
   if (outbox_.empty()) return deliver(record, file, false, progress);
-  if (is_cut_off() || flush(progress) > 0 || !attempt(record, file, false, progress)) keep(record, file);
+  if (is_cut_off() || flush(FileLock::Mode::alone_or_not_at_all, progress) > 0 ||
+      !attempt([&] { deliver(record, file, false, progress); }, progress))
+    keep(record, file);
 }
 
 }  // namespace planish

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/file_lock.h"
 #include "tracking/backend.h"
 
 namespace planish {
@@ -18,7 +19,7 @@ class Courier {
   /// `file` goes with an artifact. Throws if the backend refuses the record at once.
   void send(const Json& record, const Path& file, Progress& progress);
   /// Sends what waits, and returns how many records still do.
-  size_t flush(Progress& progress);
+  size_t flush(Progress& progress) { return flush(FileLock::Mode::alone, progress); }
 
   /// Makes the project if there is none of that name.
   std::string project_id(const std::string& name);
@@ -26,13 +27,13 @@ class Courier {
   std::string server_id(const std::string& run) const;
   /// Whether the server was out of reach a moment ago.
   bool is_cut_off() const { return std::chrono::steady_clock::now() < next_attempt_; }
-  void cut_off(const Error& why, Progress& progress);
+  /// False if `call` found the server out of reach, or the key refused.
+  bool attempt(const std::function<void()>& call, Progress& progress);
 
  private:
   void deliver(const Json& record, const Path& file, bool may_repeat, Progress& progress);
   void create(const Json& record, bool may_repeat);
-  /// False if the record has to wait.
-  bool attempt(const Json& record, const Path& file, bool may_repeat, Progress& progress);
+  size_t flush(FileLock::Mode turn, Progress& progress);
   void keep(const Json& record, const Path& file) const;
   std::vector<Path> waiting() const;
 

@@ -2,9 +2,10 @@
 
 #include <fmt/args.h>
 #include <fmt/ranges.h>
-#include <strings.h>
 
+#include <algorithm>
 #include <charconv>
+#include <ranges>
 #include <utility>
 
 #include "http/http.h"
@@ -32,10 +33,11 @@ class RunQuery::Reader {
 
   bool at_end() { return skip_spaces(), rest_.empty(); }
 
-  /// A symbol, or a word in any case.
+  /// A symbol, or a word in capitals that may stand in any case.
   bool take(std::string_view token) {
     skip_spaces();
-    if (rest_.size() < token.size() || ::strncasecmp(rest_.data(), token.data(), token.size()) != 0)
+    if (!std::ranges::equal(rest_.substr(0, token.size()), token, {},
+                            [](unsigned char c) { return std::toupper(c); }))
       return false;
     if (is_letter(token.back()) && rest_.size() > token.size() && is_letter(rest_[token.size()]))
       return false;
@@ -128,7 +130,9 @@ RunQuery::Operand RunQuery::operand(Reader& reader) {
   if (kind.ends_with('s')) kind.pop_back();
   if (kind == "attribute" || kind == "attr" || kind == "run") {
     const Attributes& known = is_run ? of_runs : of_projects;
-    if (!known.contains(key)) reader.expected(fmt::format("an attribute other than '{}'", key));
+    if (!known.contains(key))
+      http::refuse(http::invalid, "'{}' is not one of the attributes: {}", key,
+                   fmt::join(known | std::views::keys, ", "));
     return known.at(key);
   }
   const std::string_view table = kind == "tag"                            ? (is_run ? "tags" : "project_tags")

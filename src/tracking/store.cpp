@@ -42,8 +42,7 @@ std::vector<std::string> digests(Sql& sql, std::string_view query) {
 
 Path default_store() { return home_folder() / "store"; }
 
-RunStore::RunStore(Path folder)
-    : folder_(fs::absolute(std::move(folder))), database_(folder_ / "runs.sqlite") {
+RunStore::RunStore(const Path& folder) : folder_(fs::absolute(folder)), database_(folder_ / "runs.sqlite") {
   make_private_folder(folder_);
   fs::create_directories(folder_ / "incoming");
   const FileLock opening(folder_ / "opening.lock", FileLock::Mode::alone);

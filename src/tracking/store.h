@@ -15,7 +15,7 @@ class RunStore {
   };
 
   /// Creates it if need be. Refuses one of a later version.
-  explicit RunStore(Path folder);
+  explicit RunStore(const Path& folder);
 
   Database& database() { return database_; }
 

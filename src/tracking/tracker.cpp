@@ -2,7 +2,11 @@
 
 #include <unistd.h>
 
+#include <condition_variable>
 #include <nlohmann/json.hpp>
+#include <set>
+#include <thread>
+#include <utility>
 
 #include "base/installation.h"
 #include "http/crypto.h"
@@ -40,32 +44,70 @@ std::span<const T> take_some(std::span<const T>& rest, size_t most) {
 
 }  // namespace
 
+struct Tracker::OfProcess {
+  explicit OfProcess(const std::optional<http::Address>& hub) : courier(hub) {}
+
+  // With a connection of its own, so that a server that hangs holds nobody else up.
+  void beat(const std::optional<http::Address>& hub, const std::stop_token& stop) {
+    std::optional<Courier> apart;
+    std::condition_variable_any never;
+    std::unique_lock lock(mutex);
+    while (!never.wait_for(lock, stop, heartbeat_interval, [&] { return stop.stop_requested(); })) {
+      const std::set<std::string> runs = open_runs;
+      lock.unlock();
+      for (const std::string& run : runs) {
+        try {
+          Progress silent;
+          if (!apart) apart.emplace(hub);
+          if (apart->flush(silent) > 0) break;
+          apart->backend().call(
+              "runs/set-tag",
+              {{"run_id", apart->server_id(run)}, {"key", process_tag}, {"value", this_process()}});
+        } catch (const http::Refusal&) {
+          continue;
+        } catch (const std::exception&) {
+          break;
+        }
+      }
+      lock.lock();
+    }
+  }
+
+  pid_t id = ::getpid();
+  std::mutex mutex;
+  Courier courier;
+  std::set<std::string> open_runs;
+  std::jthread heart;
+};
+
 Tracker::Tracker(std::optional<http::Address> hub)
-    : url_(hub ? hub->url : ""), courier_(std::move(hub)), owner_(::getpid()) {}
+    : hub_(std::move(hub)), url_(hub_ ? hub_->url : ""), own_(std::make_unique<OfProcess>(hub_)) {}
 
 Tracker::~Tracker() {
-  // A forked child has no such thread to wait for.
-  if (owner_ != ::getpid()) std::ignore = heart_.release();
+  if (own_->id != ::getpid()) std::ignore = own_.release();
+}
+
+Tracker::OfProcess& Tracker::own() {
+  if (own_->id != ::getpid()) std::ignore = std::exchange(own_, std::make_unique<OfProcess>(hub_)).release();
+  return *own_;
 }
 
 void Tracker::send(const Json& record, Progress& progress, const Path& file) {
-  const std::scoped_lock lock(mutex_);
-  courier_.send(record, file, progress);
+  const std::scoped_lock lock(own().mutex);
+  own_->courier.send(record, file, progress);
 }
 
 std::string Tracker::project_id(const std::string& name, Progress& progress) {
-  const std::scoped_lock lock(mutex_);
-  try {
-    return courier_.is_cut_off() ? "" : courier_.project_id(name);
-  } catch (const http::Unreachable& error) {
-    courier_.cut_off(error, progress);
-    return "";
-  }
+  const std::scoped_lock lock(own().mutex);
+  std::string id;
+  if (!own_->courier.is_cut_off())
+    own_->courier.attempt([&] { id = own_->courier.project_id(name); }, progress);
+  return id;
 }
 
 std::string Tracker::start(const NewRun& run, Progress& progress) {
-  const std::string own = random_id();
-  Pairs tags{{id_tag, own},
+  const std::string id = random_id();
+  Pairs tags{{id_tag, id},
              {type_tag, run.type},
              {process_tag, this_process()},
              {"mlflow.user", user_name()},
@@ -76,10 +118,11 @@ std::string Tracker::start(const NewRun& run, Progress& progress) {
                      {"user_id", user_name()},
                      {"start_time", now_ms()},
                      {"tags", pairs_json(tags, longest_tag)}};
-  send({{"run", own}, {"project", valid_text(run.project)}, {"create", request}}, progress);
-  const std::scoped_lock lock(mutex_);
-  if (!heart_) heart_ = std::make_unique<std::jthread>(std::bind_front(&Tracker::beat, this));
-  return *open_runs_.insert(courier_.server_id(own)).first;
+  send({{"run", id}, {"project", valid_text(run.project)}, {"create", request}}, progress);
+  const std::scoped_lock lock(own().mutex);
+  if (!own_->heart.joinable())
+    own_->heart = std::jthread(std::bind_front(&OfProcess::beat, own_.get(), hub_));
+  return *own_->open_runs.insert(own_->courier.server_id(id)).first;
 }
 
 void Tracker::log(const std::string& run, const Batch& batch, Progress& progress) {
@@ -121,41 +164,24 @@ void Tracker::log_text(const std::string& run, std::string_view text, const std:
 void Tracker::end(const std::string& run, std::string_view status, Progress& progress) {
   Json request{{"status", status}};
   if (status != "SCHEDULED") request["end_time"] = now_ms();
-  const std::scoped_lock lock(mutex_);
-  open_runs_.erase(run);
-  courier_.send({{"run", run}, {"endpoint", "runs/update"}, {"request", request}}, {}, progress);
+  const std::scoped_lock lock(own().mutex);
+  own_->open_runs.erase(run);
+  own_->courier.send({{"run", run}, {"endpoint", "runs/update"}, {"request", request}}, {}, progress);
 }
 
 size_t Tracker::flush(Progress& progress) {
-  const std::scoped_lock lock(mutex_);
-  return courier_.flush(progress);
+  const std::scoped_lock lock(own().mutex);
+  return own_->courier.flush(progress);
 }
 
 void Tracker::use_backend(const std::function<void(Backend&)>& work) {
-  const std::scoped_lock lock(mutex_);
-  work(courier_.backend());
+  const std::scoped_lock lock(own().mutex);
+  work(own_->courier.backend());
 }
 
 std::string Tracker::server_id(const std::string& run) {
-  const std::scoped_lock lock(mutex_);
-  return courier_.server_id(run);
-}
-
-void Tracker::beat(const std::stop_token& stop) {
-  std::condition_variable_any never;
-  std::unique_lock lock(mutex_);
-  while (!never.wait_for(lock, stop, heartbeat_interval, [&] { return stop.stop_requested(); })) {
-    Progress silent;
-    try {
-      if (courier_.flush(silent) > 0) continue;
-      for (const std::string& run : open_runs_)
-        courier_.backend().call(
-            "runs/set-tag",
-            {{"run_id", courier_.server_id(run)}, {"key", process_tag}, {"value", this_process()}});
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): the next record meets the same, and tells
-    }
-  }
+  const std::scoped_lock lock(own().mutex);
+  return own_->courier.server_id(run);
 }
 
 }  // namespace planish

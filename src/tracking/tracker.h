@@ -1,8 +1,6 @@
 #pragma once
 
-#include <condition_variable>
-#include <set>
-#include <thread>
+#include <atomic>
 
 #include "tracking/courier.h"
 
@@ -59,16 +57,15 @@ class Tracker {
   std::string server_id(const std::string& run);
 
  private:
+  /// A forked child leaves its parent's alone, connection and all, and makes its own.
+  struct OfProcess;
+  OfProcess& own();
   void send(const Json& record, Progress& progress, const Path& file = {});
-  void beat(const std::stop_token& stop);
 
+  std::optional<http::Address> hub_;
   std::string url_;
-  std::mutex mutex_;
-  Courier courier_;
-  std::set<std::string> open_runs_;
-  pid_t owner_;
+  std::unique_ptr<OfProcess> own_;
   std::atomic<int64_t> last_time_ = 0;
-  std::unique_ptr<std::jthread> heart_;
 };
 
 }  // namespace planish

@@ -37,7 +37,7 @@ FLAGS = {
         "device",
     ],
     *["exportTimes", "exportProfile", "exportLayerInfo", "separateProfileRun", "useCudaGraph", "useSpinWait"],
-    *["noDataTransfers", "inputIOFormats", "outputIOFormats"],
+    *["noDataTransfers", "exposeDMA", "inputIOFormats", "outputIOFormats"],
     *(["stronglyTyped"] if MAJOR >= 9 else []),
     *(
         "fp16 int8 best precisionConstraints layerPrecisions"
@@ -116,7 +116,7 @@ def describe_layers(graph, flags, halves):
             cost = float(os.environ.get("DOUBLE_DEPTHWISE_COST", 3))
         if node.name == os.environ.get("DOUBLE_NO_INT8") and is_quantized:
             kind, cost = "Half", 2
-        if node.name == os.environ.get("DOUBLE_NO_KERNEL"):
+        if node.name == os.environ.get("DOUBLE_NO_KERNEL") and is_quantized:
             fail(
                 "Error[10]: Error Code 10: Internal Error (Could not find any implementation for node "
                 f"{makers[node.input[1]].name} + {node.name}.)",
@@ -127,6 +127,9 @@ def describe_layers(graph, flags, halves):
             name = f"Reformatting CopyNode for Input Tensor 0 to {node.name}"
             layers.append({"name": name, "type": "Reformat", "kind": kind, "ms": 0.02})
         layers.append({"name": node.name, "type": "CaskConvolution", "kind": kind, "ms": cost / 10})
+    if os.environ.get("DOUBLE_ONE_LAYER"):
+        name = f"{{ForeignNode[{graph.node[0].name}...{graph.node[-1].name}]}}"
+        return [{"name": name, "type": "Myelin", "kind": "Float", "ms": sum(layer["ms"] for layer in layers)}]
     return layers
 
 
@@ -214,7 +217,7 @@ def layer_info(engine):
     def describe(layer):
         tensor = {"Name": "t", "Datatype" if MAJOR >= 11 else "Format/Datatype": layer["kind"]}
         info = {"Name": layer["name"], "LayerType": layer["type"], "Inputs": [tensor], "Outputs": [tensor]}
-        if layer["type"] != "Reformat":
+        if layer["type"] == "CaskConvolution":
             info |= {
                 "Weights": {"Type": layer["kind"], "Count": 1},
                 "Metadata": f"[ONNX Layer: {layer['name']}]",

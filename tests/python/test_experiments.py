@@ -1,5 +1,6 @@
 """`planish.init`, and the examples that use the hub."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -23,7 +24,7 @@ def quantized_layers(module):
     return sum(isinstance(part, WeightFakeQuantize) for part in module.modules())
 
 
-def test_an_experiment_follows_its_stored_plan():
+def test_an_experiment_follows_its_stored_plan(tmp_path):
     model, x = small_resnet(), images(2)
     baseline = planish.init("p", "b", target="onnxruntime")
     assert quantized_layers(baseline.convert(model, x)) == 0
@@ -33,9 +34,14 @@ def test_an_experiment_follows_its_stored_plan():
     plan["layers"]["FusedLinear_0"] = "float"
     file.write_text(json.dumps(plan), encoding="utf-8-sig")
     assert quantized_layers(planish.init("p", "b", "one").convert(model, x)) == 3
-    file.unlink()
+    with contextlib.chdir(tmp_path):
+        planish.init("p", "b", "one").convert(model, x)
+        file.write_text(json.dumps(plan | {"method": "minmax"}))
+        planish.init("p", "b", "one").convert(model, x)
+    planish.init("p", "b", "two", duplicate_from="one")
     for experiment in (planish.init("p", "b", "one"), planish.init("p", "b", "two", duplicate_from="one")):
         assert quantized_layers(experiment.convert(model, x)) == 3
+        assert json.loads((experiment.folder / "plan.json").read_text())["method"] == "minmax"
     file.write_text(json.dumps({"version": 1, "layers": {"Missing": "float"}}))
     with pytest.raises(planish.Error, match="'Missing', which this model does not have"):
         planish.init("p", "b", "one").convert(model, x)

@@ -6,6 +6,7 @@ import http.client
 import io
 import itertools
 import json
+import multiprocessing
 import os
 import random
 import subprocess
@@ -106,7 +107,7 @@ def test_wrong_requests_are_refused_without_a_status_that_clients_would_repeat(h
     assert hub.call("runs/get", run_id=run)["run"]["data"]["tags"] == []
     assert hub.call("runs/nothing", 404)["error_code"] == "ENDPOINT_NOT_FOUND"
     hub.call("runs/delete", run_id=run)
-    hub.call("runs/update", 400, run_id=run, status="FAILED")
+    hub.call("runs/update", 400, run_id=run, end_time=1)
     assert hub.call("runs/search", experiment_ids=["0"]) == {"runs": []}
     hub.call("runs/restore", run_id=run)
 
@@ -137,7 +138,7 @@ def test_search(hub):
     )
     assert names(order_by=["metrics.m.x"], max_results=3, page_token="1") == ["b%", "c", "B"]
     assert names(filter="metrics.none > 0") == []
-    for wrong in ("1 = 1", "run_name = 'a' OR run_name = 'c'", "run_name = 'a", "metrics.a LIKE 'a'"):
+    for wrong in ("1.a = 1", "run_name = 'a' OR run_name = 'c'", "run_name = 'a", "metrics.a LIKE 'a'"):
         assert "expected" in hub.call("runs/search", 400, experiment_ids=["0"], filter=wrong)["message"]
 
 
@@ -181,6 +182,38 @@ def test_tls(tmp_path):
         hub.stop()
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_children_do_not_share_a_connection(hub):
+    client = Client(hub.url, hub.key)
+    client.set_project("forks")
+
+    def log(number):
+        for index in range(15):
+            with client.start_run(name=f"{number} {index}"):
+                client.log_param("who", f"{number} {index}")
+
+    children = [multiprocessing.get_context("fork").Process(target=log, args=[number]) for number in range(3)]
+    for child in children:
+        child.start()
+    log(3)
+    for child in children:
+        child.join()
+    runs = report("runs", "list", "--limit", 100, **hub.here)["runs"]
+    assert [(run["params"]["who"], run["status"]) for run in runs] == [
+        (run["name"], "FINISHED") for run in runs
+    ]
+    assert len(runs) == 60
+
+
+def test_records_wait_for_a_valid_key(hub):
+    client = Client(hub.url, "wrong")
+    client.set_project("later")
+    with client.start_run(name="kept"):
+        pass
+    assert Client(hub.url, hub.key).flush() == 0
+    assert [run["name"] for run in report("runs", "list", **hub.here)["runs"]] == ["kept"]
+
+
 def test_records_wait_for_the_hub_and_land_once(hub):
     hub.log_in().kill()
     save_classifier()
@@ -188,6 +221,7 @@ def test_records_wait_for_the_hub_and_land_once(hub):
         "records wait on disk"
         in planish("deploy", "model.onnx", "--calib", "samples.npz", "-o", "out").stderr
     )
+    assert "Latency" in planish("benchmark", "model.onnx", "--seconds", 0.1).stdout
     client = Client()
     client.set_project("offline")
     Path("notes").write_text("first")

@@ -83,6 +83,7 @@ def test_a_job_has_typed_options_and_a_worker_reaches_only_its_own(hub):
     for endpoint in ("jobs/list", "jobs/wait", "boards/list", "runs/search", "worker/renew"):
         hub.call(endpoint, 403, worker.key, id=job, lease="guess")
     hub.call("worker/claim", 403, worker.key, board="other")
+    hub.call("worker/claim", 403, board="board")
     for path in (f"/api/planish/files/{job}/profile.json", "/api/planish/runs.csv", f"{MLFLOW}runs/get"):
         assert hub.send("GET", path, key=worker.key).status == 403
     assert "is admin's" in hub.call("jobs/cancel", 403, hub.new_key("other"), id=job)["message"]
@@ -159,7 +160,7 @@ def test_ctrl_c_cancels_during_the_upload_and_detaches_after_it(hub):
     assert report("eval", "p/b/p_b.engine", "--data", "samples.npz", *QUEUED)["top1"] > 95
 
     onnx.save(
-        build("g (float[1,8192] x, float[8192,8192] W) => (float[1,8192] y) { y = MatMul(x, W) }", W=0.5),
+        build("g (float[1,4096] x, float[4096,8192] W) => (float[1,8192] y) { y = MatMul(x, W) }", W=0.5),
         "large.onnx",
     )
     with started("benchmark", "large.onnx", *QUEUED) as process:
@@ -177,6 +178,35 @@ def test_weights_can_stay_at_home(hub, target):
     assert report("runs", "list")["runs"][0]["tags"]["weights"] == "random"
     for tensor in onnx.load("model.onnx").graph.initializer:
         assert not any(tensor.raw_data[:16] in contents for contents in stored_contents(hub.home))
+
+
+def test_weights_in_other_places_stay_at_home_too(hub):
+    hub.log_in().add_worker()
+    codes = np.arange(8, 56, dtype=np.int8)
+    text = f"""g (int64[2] ids) => (float[2,8] y) <float scale = {{0.1}}> {{
+      table = Constant<value = int8[6,8] {{{",".join(map(str, codes))}}}>()
+      rows = Gather(table, ids)  y = DequantizeLinear(rows, scale) }}"""
+    onnx.save(build(text), "model.onnx")
+    planish(*BENCHMARK, "--no-weights")
+    assert not any(codes.tobytes() in contents for contents in stored_contents(hub.home))
+    onnx.save(
+        build("g (float[1,2] x) => (float[1,1] y) { y = local.Fit<weights = [1.0, 2.0]>(x) }"), "model.onnx"
+    )
+    planish(*BENCHMARK, "--no-weights", status=1)
+    assert len(hub.jobs()) == 1
+
+
+def test_a_job_waits_while_its_device_is_down(hub):
+    save_classifier()
+    launcher = Path("launcher").absolute()
+    launcher.symlink_to("/usr/bin/env")
+    planish("device", "add", "flaky", "local://", "--launcher", launcher)
+    hub.log_in().add_worker("flaky")
+    launcher.unlink()
+    job = report(*BENCHMARK, "--detach")["job"]
+    wait_until(lambda: "gave it back" in planish("jobs", "log", job).stdout)
+    launcher.symlink_to("/usr/bin/env")
+    assert "Latency" in planish("jobs", "attach", job).stdout
 
 
 def test_benchmark_needs_no_hub():

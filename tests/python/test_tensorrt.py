@@ -35,7 +35,8 @@ def types():
     ("version", "opset", "flags", "floats"),
     [
         ("8.6", 17, "--fp16 --int8 ", "FLOAT"),
-        ("10.3", 20, "--fp16 --int8 ", "FLOAT"),
+        ("10.0", 17, "--fp16 --int8 ", "FLOAT"),
+        ("10", 20, "--fp16 --int8 ", "FLOAT"),
         ("11", 20, "", "FLOAT16"),
     ],
 )

@@ -86,6 +86,25 @@ def test_a_tight_budget_takes_no_more_builds_than_allowed(board, most):
     assert result["candidates"][1]["speedup"] is None
 
 
+def test_times_are_not_shared_out_where_the_engine_hides_its_layers(board):
+    save_mobile()
+    board("8.6.1", one_layer=1).add("--trtexec-argument=--best")
+    result = report(*DEPLOY, *ON_GPU)
+    assert result["layers"]["int8"] == 4
+    assert not any(key.endswith("_ms") for layer in result["layers"]["each"] for key in layer)
+    assert any("hides many layers" in note for note in result["notes"])
+    assert "--best" not in result["float"]["built_with"]
+
+
+@pytest.mark.parametrize(("layer", "quantized"), [("body/depthwise", True), ("body/conv", False)])
+def test_a_failed_build_leaves_the_best_one_so_far(board, layer, quantized):
+    save_mobile()
+    board(no_kernel=layer).add()
+    result = report(*DEPLOY, *ON_GPU)
+    assert result["verdict"]["quantized"] == quantized
+    assert any("ended early" in note and layer in note for note in result["notes"])
+
+
 def test_a_layer_that_the_builder_kept_in_fp16_is_reported(board):
     save_mobile()
     board(no_int8="body/conv").add()
@@ -223,11 +242,14 @@ def test_what_a_device_lacks_is_named(board):
     save_mobile()
     board().add()
     planish(*COMPILE)
-    planish("device", "add", "bare", "local://", "--trtexec", board().trtexec, "--python", "/usr/bin/python3")
+    bare = board()
+    planish("device", "add", "bare", "local://", "--trtexec", bare.trtexec, "--python", "/usr/bin/python3")
     assert "python3-libnvinfer" in refusal(
         "eval", "model.engine", "--data", "samples.npz", "--device", "bare"
     )
     planish("device", "add", "other", "local://", "--trtexec", "/bin/true")
+    assert "python3-libnvinfer" in refusal(*DEPLOY, *ON_GPU[:-1], "bare")
+    assert len(bare.calls("--onnx")) == 1
     assert "does not answer as trtexec" in refusal("profile", "model.engine", "--device", "other")
     board("8.4.1").add(name="old")
     assert "needs 8.6 or later" in refusal("profile", "model.engine", "--device", "old")

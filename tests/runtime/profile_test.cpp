@@ -10,7 +10,7 @@ namespace {
 using testing::_;
 using testing::ElementsAre;
 
-auto is_layer(auto name, const char* op, bool integer, auto mean_ms, bool on_cpu) {
+auto is_layer(const auto& name, const char* op, bool integer, auto mean_ms, bool on_cpu) {
   using testing::Field;
   return AllOf(Field(&Layer::name, name), Field(&Layer::op, op), Field(&Layer::integer, integer),
                Field(&Layer::mean_ms, mean_ms), Field(&Layer::on_cpu, on_cpu));

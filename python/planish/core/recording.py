@@ -16,6 +16,7 @@ from .records import RunLog
 
 _DEVICE_FACTS = ("name", "host", "processor", "runtime", "provider", "system")
 _LONGEST_PARAM = 6000
+_MOST_FILES_READ = 2000
 
 
 @contextlib.contextmanager
@@ -31,13 +32,15 @@ def fingerprint(source: Any) -> str:
     digest = hashlib.sha256()
     if isinstance(source, str | PathLike):
         root = Path(source)
-        for path in sorted(path for path in root.rglob("*") if path.is_file()) if root.is_dir() else [root]:
-            # A folder may hold all of ImageNet.
-            if root.is_dir():
-                digest.update(f"{path.relative_to(root)} {path.stat().st_size}".encode(errors="replace"))
-                continue
-            with path.open("rb") as file:
+        if not root.is_dir():
+            with root.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
+        # A folder may hold all of ImageNet, so beyond a few thousand files some go by name and size alone.
+        files = sorted(path for path in root.rglob("*") if path.is_file())
+        for index, path in enumerate(files):
+            digest.update(f"{path.relative_to(root)} {path.stat().st_size}".encode(errors="replace"))
+            if index % (1 + len(files) // _MOST_FILES_READ) == 0:
+                digest.update(fingerprint(path).encode())
     else:
         for array in source.values() if isinstance(source, Mapping) else [source]:
             digest.update(np.ascontiguousarray(array).data)

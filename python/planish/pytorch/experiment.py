@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -23,6 +24,7 @@ from .sources import as_module
 from .transformation import apply_transformation_plan, get_transformation_plan
 
 _PLAN = "plan.json"
+_LAST_STORED = ".plan.stored"
 _PLAN_VERSION = 1
 _SETTINGS = ("method", "percentile", "recovery")
 _RANGE = ("min", "opt", "max", "test")
@@ -86,12 +88,31 @@ class Experiment:
         elif (theirs := _core.show_run(self._opened["baseline_run"])["tags"].get("inputs", own)) != own:
             raise _core.UsageError(f"the baseline's inputs are {theirs}, and this experiment's {own}")
 
+    def _fetch_plan(self) -> None:
+        """Brings the stored plan here, unless the file has been edited since it was last stored."""
+        file, mark = self.folder / _PLAN, self.folder / _LAST_STORED
+        run = _core.show_run(self.run_id)
+        if _PLAN not in [artifact["path"] for artifact in run["artifacts"]] and run["tags"].get(
+            "planish.source"
+        ):
+            run = _core.show_run(run["tags"]["planish.source"])
+        if _PLAN not in [artifact["path"] for artifact in run["artifacts"]]:
+            return
+        last = mark.read_bytes() if mark.exists() else None
+        if not file.exists() or file.read_bytes() == last:
+            _core.download_run(run["id"], _PLAN, self.folder)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            _core.download_run(run["id"], _PLAN, folder)
+            if Path(folder, _PLAN).read_bytes() not in (last, file.read_bytes()):
+                theirs = shutil.copy(Path(folder, _PLAN), self.folder / "plan.replaced.json")
+                logging.getLogger("planish").warning(
+                    "the stored plan had changed too; it is kept as '%s'", theirs
+                )
+
     def _stored_plan(self) -> dict[str, Any]:
-        file, source = self.folder / _PLAN, self._opened["source_run"] or self.run_id
-        if not file.exists() and _PLAN in [
-            artifact["path"] for artifact in _core.show_run(source)["artifacts"]
-        ]:
-            _core.download_run(source, _PLAN, self.folder)
+        self._fetch_plan()
+        file = self.folder / _PLAN
         usual = {name: getattr(QuantConfig(), name) for name in _SETTINGS}
         plan = {"format": "planish-experiment", "version": _PLAN_VERSION, **usual, "steps": {}, "layers": {}}
         return plan | (_read_plan(file) if file.exists() else {})
@@ -102,6 +123,7 @@ class Experiment:
             Path(staging, _PLAN).write_text(json.dumps(plan, indent=2) + "\n")
             Path(staging, _PLAN).replace(self.folder / _PLAN)
         self._client.log_artifact(self.folder / _PLAN, run_id=self.run_id)
+        shutil.copy(self.folder / _PLAN, self.folder / _LAST_STORED)
 
     def convert(
         self, model: nn.Module, *args: Any, forward_loop: Callable[[Any], object] | None = None, **kwargs: Any
@@ -208,6 +230,12 @@ class Experiment:
             where = device["processor"] if device["provider"] == "CPU" else device["provider"]
             median = result["latency_ms"]["median"]
             print(f"{self.folder.name}: {median:.4g} ms on {where} [{device['runtime']}]{weights}")
+            theirs = _core.show_run(self._opened["baseline_run"])["tags"] if not self._is_baseline else {}
+            if any(
+                theirs.get(f"device.{fact}", device[fact]) != device[fact]
+                for fact in ("processor", "provider")
+            ):
+                logging.getLogger("planish").warning("the baseline was timed on other hardware")
         if "engine" in result:
             print(f"Engine: {result['engine']}")
         print(f"Details: {self.url or f'planish runs show {self.run_id}'}")

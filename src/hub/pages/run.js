@@ -50,7 +50,7 @@ export async function runPage([id], query, go) {
   };
   const notice = (key, kind) => Boolean(run.tags.get(key)) && html("div", { class: `card notice ${kind}` }, run.tags.get(key));
   const keys = metricKeys([run]);
-  const isShownElsewhere = (key) => /^mlflow\.(runName|parentRunId|note\.content|user)$|^planish\.(id|type|process|error|baseline|role)$/.test(key);
+  const isShownElsewhere = (key) => /^mlflow\.(runName|parentRunId|note\.content|user)$|^planish\.(id|type|process|error|baseline|role|source)$/.test(key);
   return [
     heading([["Projects", "/"], [project.name, `/projects/${project.id}`], ...(parent ? [[parent.name, `/runs/${parent.id}`]] : [])], run.name,
       pill(run.status), run.tags.get("weights") === "random" && pill("timed on random weights"),

@@ -52,6 +52,10 @@ class TensorRt final : public Runtime {
  public:
   explicit TensorRt(const TrtexecSettings& settings)
       : settings_(settings), program_(find_trtexec(settings.path)) {
+    // They would give a float model made-up INT8 ranges, and 11 refuses them.
+    std::erase_if(settings_.arguments, [](const std::string& word) {
+      return std::ranges::count(std::array{"--best", "--fp16", "--int8", "--fp8"}, flag_name(word)) > 0;
+    });
     // It describes the GPU before it finds that there is no engine.
     const TemporaryFolder empty;
     const Outcome probe = attempt(command({"--loadEngine=" + (empty.path() / "none").string()}), Progress());
@@ -105,6 +109,8 @@ class TensorRt final : public Runtime {
     append(flags,
            {fmt::format("--warmUp={}", options.warms_up ? 500 : 0),
             fmt::format("--duration={}", options.seconds), fmt::format("--iterations={}", options.runs)});
+    // Otherwise the copies of one run overlap with the next.
+    if (options.clock == Clock::wall) flags.emplace_back("--exposeDMA");
     if (!options.shapes.empty()) flags.push_back("--shapes=" + spell(options.shapes));
     Words words{"--loadEngine=" + engine.path.string(), "--exportTimes=" + file("times")};
     if (options.layers) {

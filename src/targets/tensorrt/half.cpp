@@ -85,7 +85,14 @@ bool fits_half(const Value& value, const std::set<std::string>& large) {
   for (const float number : value.constant()->values<float>()) {
     if (std::isfinite(number)) reach = std::max(reach, std::abs(number));
   }
-  return reach == 0 || (reach >= smallest_normal && reach <= largest_safe);
+  // A bias may vanish, unlike a factor or the epsilon of a norm.
+  const bool is_bias = std::ranges::all_of(value.uses, [&](const Use& use) {
+    return use.node->is("Add")
+               ? value.constant()->size() > 1
+               : use.operand == 2 &&
+                     is_any(*use.node, {"Conv", "ConvTranspose", "Gemm", "LayerNormalization"});
+  });
+  return (reach == 0 || is_bias || reach >= smallest_normal) && reach <= largest_safe;
 }
 
 bool overflows(const Node& node, const std::set<std::string>& large) {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "graph/shapes.h"
+#include "patterns/operands.h"
 #include "patterns/patterns.h"
 #include "runtime/tensorrt/trtexec.h"
 
@@ -40,14 +41,23 @@ Deliverable finish(Version version, Model build, const std::set<std::string>& la
   }
   // Types bind the builder, and flags only ask it.
   if (version.is_strongly_typed() ||
-      (version.major >= 10 && (has_types || !wide.empty() || has_codes(build, DType::float8e4m3fn)))) {
+      (version.opset() > 17 && (has_types || !wide.empty() || has_codes(build, DType::float8e4m3fn)))) {
     result.model = converts ? tensorrt::to_half(std::move(build), large) : std::move(build);
     result.precisions.by_types = !version.is_strongly_typed();
     return result;
   }
   // With INT8 but no Q/DQ, trtexec would make ranges up.
-  result.precisions = {.fp16 = half || has_types, .int8 = has_codes(build, DType::int8), .fp32_layers = wide};
+  result.precisions = {.fp16 = half || has_types, .int8 = has_codes(build, DType::int8)};
   result.model = version.opset() == 17 ? tensorrt::to_opset_17(std::move(build)) : std::move(build);
+  // A node that was written out has parts under its name. The type of a Q or DQ is not the builder's to
+  // choose.
+  for (const Node& node : result.model.graph().nodes) {
+    const auto names_it = [&](const std::string& name) {
+      return node.name == name || node.name.starts_with(name + "/");
+    };
+    if (!is_quantizer(node) && std::ranges::any_of(wide, names_it))
+      result.precisions.fp32_layers.push_back(node.name);
+  }
   return result;
 }
 
@@ -65,7 +75,8 @@ Words command(Version version, const Path& model, const CompileOptions& options)
 
 Target tensorrt_target(Processor /*processor*/, std::string_view version_text, bool fp8) {
   const Version version = tensorrt::parse_version(version_text);
-  if (fp8 && version.major < 10) fail<UsageError>("FP8 needs TensorRT 10 or later, not {}", version.text());
+  if (fp8 && version.opset() == 17)
+    fail<UsageError>("FP8 needs TensorRT 10.1 or later, not {}", version.text());
   Patterns convert = simplification_patterns();
   std::ranges::move(tensorrt::conversions(version), back_inserter(convert));
   Patterns lower = convert;

@@ -9,13 +9,14 @@ namespace planish::tensorrt {
 int Version::opset() const {
   if (*this >= Version{11, 5}) return 25;
   if (*this >= Version{10, 15}) return 24;
-  return major >= 10 ? 20 : 17;
+  // 10.0 reads opset 20, but not yet its Gelu.
+  return *this >= Version{10, 1} ? 20 : 17;
 }
 
 std::string Version::text() const { return fmt::format("{}.{}", major, minor); }
 
 Version parse_version(std::string_view text) {
-  if (text.empty()) return {10, 3};
+  if (text.empty() || text == "10") return {10, 3};
   std::match_results<std::string_view::const_iterator> parts;
   Version version;
   if (std::regex_match(text.begin(), text.end(), parts,

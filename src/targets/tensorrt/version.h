@@ -18,7 +18,7 @@ struct Version {
   auto operator<=>(const Version&) const = default;
 };
 
-/// "8.6", "10.3.0" or "11"; empty is 10.3. Throws a UsageError.
+/// "8.6", "10.3.0" or "11"; empty and "10" are 10.3. Throws a UsageError.
 Version parse_version(std::string_view text);
 
 }  // namespace planish::tensorrt
