@@ -155,11 +155,11 @@ def quantized_operands(model):
 
 def worst_steps_between(module, file, x):
     """How far any group of the file is from PyTorch's, in steps, when both get PyTorch's input."""
-    codes = {}
+    calls = {}
 
     def keep(stub, _inputs, rounded):
         found = (rounded / stub.scale).round() + stub.zero_point
-        codes.setdefault(f"{stub.tensor}/dequantize", found.to(stub.zero_point.dtype).cpu())
+        calls.setdefault(f"{stub.tensor}/dequantize", []).append(found.to(stub.zero_point.dtype).cpu())
 
     hooks = [stub.register_forward_hook(keep) for stub in module.modules() if isinstance(stub, QuantStub)]
     with torch.no_grad():
@@ -168,12 +168,15 @@ def worst_steps_between(module, file, x):
         hook.remove()
 
     model = onnx.load(file)
-    forced = [node for node in model.graph.node if node.name in codes]
-    assert len(forced) == len(codes) > 0
+    forced = [node for node in model.graph.node if node.name in calls]
+    assert len(forced) == len(calls) > 0
     outputs = len(model.graph.output)
-    for node in forced:
+    model.graph.output.extend(onnx.ValueInfoProto(name=node.input[0]) for node in forced)
+    codes = {}
+    for node, free in zip(forced, run_file(model, x, optimize=False)[outputs:], strict=True):
+        # A Concat's stub rounds some of its parts too, and those come first.
+        codes[node.name] = next(call for call in calls[node.name] if call.shape == free.shape)
         dtype = onnx.helper.np_dtype_to_tensor_dtype(codes[node.name].numpy().dtype)
-        model.graph.output.append(onnx.helper.make_tensor_value_info(node.input[0], dtype, None))
         node.input[0] += "/given"
         model.graph.input.append(
             onnx.helper.make_tensor_value_info(node.input[0], dtype, codes[node.name].shape)
