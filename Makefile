@@ -11,7 +11,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 CPP_FILES = $(shell find src tests python -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build env demo test test-sanitize test-processors test-devices test-providers test-families test-gpu lint \
-  format bench bench-accuracy bench-devices bench-pytorch bench-modelopt bench-hub test-hub clean
+  format bench bench-accuracy bench-devices bench-pytorch bench-modelopt bench-hub bench-litert test-hub test-clouds clean
 
 build: build/release/build.ninja
 	cmake --build build/release --target product
@@ -94,6 +94,14 @@ build/.browser: build/env/.complete
 	python -m pip install --quiet --root-user-action=ignore 'playwright>=1.50,<2'
 	@touch $@
 
+# Runs the cloud devices against their vendors' own clients, with no network.
+test-clouds: build build/clouds/.complete
+	PYTHONPATH=build/clouds pytest -m clouds tests/python/test_clouds.py
+
+build/clouds/.complete: build/env/.complete
+	python -m pip install --quiet --root-user-action=ignore --upgrade --target $(@D) 'qai-hub>=0.56,<0.57' 'boto3>=1.40,<2'
+	@touch $@
+
 test-families: build
 	pytest -m 'families or not families' tests/python/test_torch_families.py tests/python/test_tensorrt_models.py
 
@@ -129,6 +137,13 @@ bench-pytorch: build
 
 bench-hub: build build/mlflow/.complete
 	python bench/hub.py $(ARGS)
+
+bench-litert: build build/onnx2tf/.complete build/litert-torch/.complete
+	python bench/litert.py $(ARGS)
+
+build/onnx2tf/.complete build/litert-torch/.complete: build/%/.complete: bench/environments/%.yml build/env/.complete
+	PYTHONPATH=build/bootstrap "$(BOOTSTRAP_PYTHON)" tools/create_env.py $< $(@D)
+	@touch $@
 
 bench-modelopt: build
 	python -m pip install --quiet --root-user-action=ignore --upgrade --target build/modelopt --no-deps 'nvidia-modelopt>=0.49,<0.50' \

@@ -18,6 +18,7 @@ dependencies:
   - cli11 >=2.4
   - cpp-httplib >=0.30
   - eigen >=3.4
+  - flatbuffers >=23
   - fmt >=11
   - indicators
   - libexif
@@ -56,8 +57,9 @@ dependencies:
   - clang-tools >=22,<23
   - mypy
   - ruff
-  # conda-forge's onnxscript is too old for this PyTorch's exporter.
+  # conda-forge has no LiteRT, and its onnxscript is too old for this PyTorch's exporter.
   - pip
   - pip:
+      - ai-edge-litert >=2.5,<2.6
       - onnxscript >=0.7,<0.8
       - onnxsim >=0.8,<0.9
