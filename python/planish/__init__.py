@@ -36,13 +36,14 @@ _NEED_PYTORCH = {
     "sources": ["symbolic_trace"],
     "transformation": ["apply_transformation_plan", "get_transformation_plan", "transform"],
 }
+_MODULES = "compile", "core", "invoke", "litert", "onnxruntime", "profile", "quantize", "tensorrt", "tracking"
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _NEED_PYTORCH.items():
         if name in names:
             return getattr(import_module(f".pytorch.{module}", __name__), name)
-    if name in ("compile", "core", "invoke", "onnxruntime", "profile", "quantize", "tensorrt", "tracking"):
+    if name in _MODULES:
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module 'planish' has no attribute {name!r}")
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack
 
 from . import _options, onnx
+from .clouds import is_cloud
 from .core import (
     Component,
     ComponentOutput,
     Device,
     HubContext,
+    LiteRTConfig,
     LoggedArtifact,
     ONNXRuntimeConfig,
     RunType,
@@ -25,6 +27,8 @@ __all__ = [
     "Compiler",
     "ONNXRuntimeCompiledModel",
     "ONNXRuntimeCompiler",
+    "TFLiteCompiledModel",
+    "TFLiteCompiler",
     "TensorRTCompiledModel",
     "TensorRTCompiler",
 ]
@@ -51,6 +55,10 @@ class TensorRTCompiledModel(CompiledModel):
     """An engine."""
 
 
+class TFLiteCompiledModel(CompiledModel):
+    """A .tflite file."""
+
+
 class CompileOptions(TypedDict, total=False):
     device: Device | _options.DeviceName | None
     provider_config_overrides: Overrides | None
@@ -63,6 +71,10 @@ class CompileOptions(TypedDict, total=False):
     """Any others of `planish.onnx.quantize`."""
     floats: str | None
     """For TensorRT, "fp16" or "fp32"."""
+    quantize_io: bool
+    """For LiteRT: the inputs and outputs are INT8 too."""
+    io_layout: str | None
+    """For LiteRT, "nchw" or "nhwc"."""
 
 
 Compiled = TypeVar("Compiled", bound=CompiledModel)
@@ -87,6 +99,9 @@ class Compiler(Component, Generic[Compiled]):
     def __init__(self, *, name: str | None = None, **options: Unpack[CompileOptions]) -> None:
         super().__init__(name=name, **options)
 
+    def _target_settings(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
+
     def run(self, ctx: HubContext, onnx_path: _options.Path, **options: Unpack[CompileOptions]) -> Compiled:
         with (
             self.step(ctx, onnx_path, options) as step,
@@ -97,6 +112,7 @@ class Compiler(Component, Generic[Compiled]):
                 "device": step.device,
                 "shape": step.options["input_shape"],
                 "floats": step.options["floats"],
+                **self._target_settings(step.options),
             }
             if step.options["calibration_data"] is not None:
                 step.sources["calibration"] = step.options["calibration_data"]
@@ -104,8 +120,10 @@ class Compiler(Component, Generic[Compiled]):
                     "method": step.options["calibration_method"].lower(),
                     "granularity": "per-channel" if step.options["per_channel"] else "per-tensor",
                 }
+                # A cloud has no agent to ask about its arithmetic, and needs none of the samples.
+                here = {"device": None} if is_cloud(step.device) else {}
                 with as_path(step.options["calibration_data"]) as samples:
-                    settings |= common | (step.options["quantize_options"] or {})
+                    settings |= common | here | (step.options["quantize_options"] or {})
                     onnx_path = onnx.quantize(
                         onnx_path, Path(folder, "int8.onnx"), calib=samples, **settings
                     )["output"]
@@ -129,3 +147,14 @@ class TensorRTCompiler(Compiler[TensorRTCompiledModel]):
     file_name = "model.engine"
     config_type = TrtexecConfig
     result_type = TensorRTCompiledModel
+
+
+class TFLiteCompiler(Compiler[TFLiteCompiledModel]):
+    defaults: ClassVar[Mapping[str, Any]] = {**Compiler.defaults, "quantize_io": False, "io_layout": None}
+    target = "litert"
+    file_name = "model.tflite"
+    config_type = LiteRTConfig
+    result_type = TFLiteCompiledModel
+
+    def _target_settings(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {"io_type": "int8" if options["quantize_io"] else None, "io_layout": options["io_layout"]}

@@ -11,6 +11,7 @@ from .core import (
     ComponentOutput,
     Device,
     HubContext,
+    LiteRTConfig,
     LoggedArtifact,
     ONNXRuntimeConfig,
     RunType,
@@ -24,6 +25,8 @@ __all__ = [
     "Invoker",
     "ONNXRuntimeInvocationResult",
     "ONNXRuntimeInvoker",
+    "TFLiteInvocationResult",
+    "TFLiteInvoker",
     "TensorRTInvocationResult",
     "TensorRTInvoker",
 ]
@@ -43,6 +46,10 @@ class ONNXRuntimeInvocationResult(InvocationResult):
 
 class TensorRTInvocationResult(InvocationResult):
     """Of an engine."""
+
+
+class TFLiteInvocationResult(InvocationResult):
+    """Of a .tflite file."""
 
 
 class InvokeOptions(TypedDict, total=False):
@@ -82,3 +89,8 @@ class ONNXRuntimeInvoker(Invoker[ONNXRuntimeInvocationResult]):
 class TensorRTInvoker(Invoker[TensorRTInvocationResult]):
     config_type = TrtexecConfig
     result_type = TensorRTInvocationResult
+
+
+class TFLiteInvoker(Invoker[TFLiteInvocationResult]):
+    config_type = LiteRTConfig
+    result_type = TFLiteInvocationResult

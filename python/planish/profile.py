@@ -2,7 +2,7 @@
 
 import enum
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack
 
@@ -12,10 +12,12 @@ from .core import (
     ComponentOutput,
     Device,
     HubContext,
+    LiteRTConfig,
     LoggedArtifact,
     LoggedMetric,
     ONNXRuntimeConfig,
     RunType,
+    Step,
     TrtexecConfig,
 )
 from .core.component import Overrides
@@ -27,6 +29,9 @@ __all__ = [
     "Profiler",
     "ProfilingMethod",
     "ProfilingResult",
+    "TFLiteBenchmarkParams",
+    "TFLiteProfiler",
+    "TFLiteProfilingResult",
     "TensorRTProfiler",
     "TensorRTProfilingResult",
 ]
@@ -66,6 +71,36 @@ class TensorRTProfilingResult(ProfilingResult):
     """Of an engine."""
 
 
+class TFLiteProfilingResult(ProfilingResult):
+    """Of a .tflite file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TFLiteBenchmarkParams:
+    """In benchmark_model's terms. Each that is not None wins over the profiler's option or the device's."""
+
+    num_threads: int | None = None
+    num_runs: int | None = None
+    warmup_runs: int | None = None
+    enable_op_profiling: bool | None = None
+    delegate: str | None = None
+    """One of "gpu", "nnapi" and "none", or "" for XNNPACK on the CPU."""
+    extra_flags: Sequence[str] | str | None = None
+
+    def options(self) -> dict[str, Any]:
+        methods = {None: None, True: ProfilingMethod.LAYERWISE, False: ProfilingMethod.PYTHON}
+        options = {
+            "threads": self.num_threads,
+            "runs": self.num_runs,
+            "burn_ins": self.warmup_runs,
+            "profiling_method": methods[self.enable_op_profiling],
+        }
+        return {name: value for name, value in options.items() if value is not None}
+
+    def settings(self) -> dict[str, Any]:
+        return LiteRTConfig(delegate=self.delegate, benchmark_arguments=self.extra_flags).settings()
+
+
 class ProfileOptions(TypedDict, total=False):
     device: Device | _options.DeviceName | None
     provider_config_overrides: Overrides | None
@@ -77,6 +112,8 @@ class ProfileOptions(TypedDict, total=False):
     profiling_method: ProfilingMethod
     threads: int
     input_shape: _options.Shapes | None
+    benchmark_params: TFLiteBenchmarkParams | None
+    """For LiteRT."""
 
 
 Result = TypeVar("Result", bound=ProfilingResult)
@@ -103,11 +140,15 @@ class Profiler(Component, Generic[Result]):
             options.setdefault("seconds", None)
         super().__init__(name=name, **options)
 
+    def _adjust(self, step: Step) -> None:
+        """Applies the options that only one runtime's profiler has."""
+
     def run(self, ctx: HubContext, model: _options.Path, **options: Unpack[ProfileOptions]) -> Result:
         """`model` is a compiler's result, or a path."""
         if "runs" in options:
             options.setdefault("seconds", None)
         with self.step(ctx, model, options) as step:
+            self._adjust(step)
             given = step.options
             method = ProfilingMethod(given["profiling_method"])
             file = step.folder / "profile.json"
@@ -134,12 +175,14 @@ class Profiler(Component, Generic[Result]):
             step.device_details = details["device"]
             latency = step.metric("latency_ms", details["latency_ms"]["mean"])
             fps = step.metric("fps", details["throughput_qps"])
-            for name in ("median", "p90", "p99"):
-                step.metric(f"latency_{name}_ms", details["latency_ms"][name])
-            for name in sorted(
-                details.keys() & {"load_ms", "first_run_ms", "peak_memory_bytes", "gpu_memory_bytes"}
-            ):
-                step.metric(name, details[name])
+            figures = {
+                f"latency_{name}_ms": details["latency_ms"].get(name) for name in ("median", "p90", "p99")
+            }
+            for name in ("first_run_ms", "gpu_memory_bytes", "load_ms", "peak_memory_bytes"):
+                figures[name] = details.get(name)
+            for name, value in figures.items():
+                if value is not None:
+                    step.metric(name, value)
             files = step.artifact(file), step.artifact(trace) if trace else None
             return self.result_type(*step.output(), latency, fps, *files, details)
 
@@ -153,3 +196,25 @@ class TensorRTProfiler(Profiler[TensorRTProfilingResult]):
     defaults: ClassVar[Mapping[str, Any]] = {**Profiler.defaults, "seconds": 3.0}
     config_type = TrtexecConfig
     result_type = TensorRTProfilingResult
+
+
+class TFLiteProfiler(Profiler[TFLiteProfilingResult]):
+    defaults: ClassVar[Mapping[str, Any]] = {**Profiler.defaults, "benchmark_params": None}
+    config_type = LiteRTConfig
+    result_type = TFLiteProfilingResult
+
+    def _adjust(self, step: Step) -> None:
+        params = step.options["benchmark_params"]
+        if params is None:
+            return
+        if not isinstance(params, TFLiteBenchmarkParams):
+            raise TypeError(f"benchmark_params must be a TFLiteBenchmarkParams, not {params!r}")
+        options, settings = params.options(), params.settings()
+        step.options |= options
+        step.device = _core.find_device(_options.spell_device(step.device | settings))
+        # The record has what was in force.
+        del step.log.params["benchmark_params"]
+        step.log.params |= {name: _options.spell_value(value) for name, value in (options | settings).items()}
+        if "runs" in options:
+            step.options["seconds"] = None
+            step.log.params.pop("seconds", None)

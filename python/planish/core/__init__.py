@@ -2,19 +2,30 @@
 
 from .component import Component, Step
 from .context import HubContext
-from .devices import Device, ONNXRuntimeConfig, ProviderConfig, TrtexecConfig
+from .devices import (
+    Device,
+    DeviceFarmConfig,
+    LiteRTConfig,
+    ONNXRuntimeConfig,
+    ProviderConfig,
+    QAIHubConfig,
+    TrtexecConfig,
+)
 from .records import ComponentOutput, DeviceLog, LoggedArtifact, LoggedMetric, RunLog, RunType
 
 __all__ = [
     "Component",
     "ComponentOutput",
     "Device",
+    "DeviceFarmConfig",
     "DeviceLog",
     "HubContext",
+    "LiteRTConfig",
     "LoggedArtifact",
     "LoggedMetric",
     "ONNXRuntimeConfig",
     "ProviderConfig",
+    "QAIHubConfig",
     "RunLog",
     "RunType",
     "Step",

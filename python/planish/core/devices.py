@@ -1,5 +1,6 @@
 """Devices, and the settings of a runtime on one."""
 
+import abc
 import dataclasses
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ from .._options import DeviceName, Path
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProviderConfig:
+class ProviderConfig(abc.ABC):  # noqa: B024 (it is for `register`)
     """Settings of a device, under the names that they have in its file. One that is None changes nothing."""
 
     launcher: Sequence[str] | None = None
@@ -49,6 +50,55 @@ class TrtexecConfig(ProviderConfig):
         if isinstance(self.trtexec_cli_args, str):
             settings["trtexec_arguments"] = shlex.split(self.trtexec_cli_args)
         return settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiteRTConfig(ProviderConfig):
+    litert_library: Path | None = None
+    adb: Path | None = None
+    benchmark_model: Path | None = None
+    """The program for Android, on this machine."""
+    delegate: str | None = None
+    """One of "gpu", "nnapi" and "none", or "" for XNNPACK on the CPU."""
+    benchmark_arguments: Sequence[str] | str | None = None
+
+    def settings(self) -> dict[str, Any]:
+        settings = super().settings()
+        if isinstance(self.benchmark_arguments, str):
+            settings["benchmark_arguments"] = shlex.split(self.benchmark_arguments)
+        return settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CloudConfig(ProviderConfig):
+    """It holds no credentials: those stay in the vendor's own configuration."""
+
+    os: str | None = None
+    """The version of the device's system; by default the newest."""
+    project: str | None = None
+    profile: str | None = None
+    """The name of a profile in the vendor's configuration."""
+
+    def settings(self) -> dict[str, Any]:
+        settings = super().settings()
+        names = "os", "project", "profile", "compile_options", "run_options"
+        options = {name: settings.pop(name) for name in names if name in settings}
+        return settings | ({"cloud_options": options} if options else {})
+
+
+# The service has both runtimes, so the components of both take this config as one of theirs.
+@LiteRTConfig.register
+@ONNXRuntimeConfig.register
+@dataclass(frozen=True, kw_only=True)
+class QAIHubConfig(_CloudConfig):
+    compile_options: str | None = None
+    run_options: str | None = None
+    """For profiling and inference, such as "--compute_unit npu"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceFarmConfig(_CloudConfig, LiteRTConfig):
+    """Its `benchmark_model` may also be the benchmark app, as an .apk file."""
 
 
 class Device:
