@@ -87,11 +87,17 @@ def log_softmax(path: str) -> Any:
     return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
+def image_paths(images: Path) -> list[Path]:
+    """A folder's or a list's images, in the order in which Planish reads them."""
+    if images.is_dir():
+        return sorted(images.glob("*/[!.]*"))
+    return [Path(line) for line in images.read_text().splitlines()]
+
+
 def score(model: str, images: str, reference: str, found: str) -> Result:
-    """The outputs are in the order in which Planish reads the folder: by name."""
     metadata = {entry.key: entry.value for entry in onnx.load(model).metadata_props}
     ids = json.loads(metadata["planish.classes"])["ids"]
-    labels = np.array([ids.index(path.parent.name) for path in sorted(Path(images).glob("*/[!.]*"))])
+    labels = np.array([ids.index(path.parent.name) for path in image_paths(Path(images))])
     p, q = log_softmax(reference), log_softmax(found)
     lost = 100.0 * (p.argmax(1) == labels) - 100.0 * (q.argmax(1) == labels)
     return {
