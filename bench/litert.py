@@ -38,6 +38,7 @@ SETTINGS = {
         "static",
         "float-nhwc",
         "dynamic-nhwc",
+        "selective-nhwc",
         "static-nhwc",
         "profiled-nhwc",
         "pt2e-dynamic-nhwc",
@@ -235,7 +236,7 @@ class Comparison:
 
         record = kept(log.with_suffix(".json"), make)
         if record["failure"]:
-            build.failure = f"does not run: {record['failure']}"
+            build.failure = f"when run: {record['failure']}"
             return {}
         return record
 

@@ -72,12 +72,16 @@ def pt2e(source: str, layout: str, samples: str, kind: str, output: str) -> None
 
 
 def quantize(model: str, samples: str, kind: str, output: str) -> None:
-    """The kind is "dynamic", "static", or "profiled": static, by the manual's quicker calibration."""
+    """Two kinds are its recipes, "dynamic" and "static". "selective" and "profiled" vary them, in turn."""
     from ai_edge_litert.interpreter import Interpreter
     from ai_edge_quantizer import calibrator, quantizer, recipe  # type: ignore[import-not-found]
 
     job = quantizer.Quantizer(model)
-    job.load_quantization_recipe(recipe.dynamic_wi8_afp32() if kind == "dynamic" else recipe.static_wi8_ai8())
+    dynamic = kind in ("dynamic", "selective")
+    job.load_quantization_recipe(recipe.dynamic_wi8_afp32() if dynamic else recipe.static_wi8_ai8())
+    if kind == "selective":
+        # XNNPACK has no dynamic depthwise convolution, and the built-in one is slower than float.
+        job.update_quantization_recipe(".*", "DEPTHWISE_CONV_2D", algorithm_key="no_quantize")
     ranges = None
     if job.need_calibration:
         [(key, signature)] = Interpreter(model).get_signature_list().items()  # type: ignore[no-untyped-call]

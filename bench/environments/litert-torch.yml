@@ -10,3 +10,5 @@ dependencies:
   - pip
   - pip:
       - litert-torch >=0.10,<0.11
+      # Later ones cannot serialize its lowering of GELU.
+      - jax >=0.11,<0.12
