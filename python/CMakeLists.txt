@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings/core.cpp bindings/graph.cpp bindings/patterns.cpp
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings/benchmark_model.cpp bindings/core.cpp bindings/graph.cpp bindings/patterns.cpp
                     bindings/tracking.cpp bindings/training.cpp)
 target_link_libraries(_core PRIVATE planish::training planish::hub)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

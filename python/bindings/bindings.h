@@ -16,6 +16,7 @@ namespace nb = nanobind;
 void def_graph(nb::module_& module);
 void def_patterns(nb::module_& module);
 void def_tracking(nb::module_& module);
+void def_benchmark_model(nb::module_& module);
 void def_training(nb::module_& module);
 
 /// Hands notes to the logger "planish", whose warnings Python prints by default.

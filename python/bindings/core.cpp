@@ -14,6 +14,7 @@
 #include "bindings.h"
 #include "deploy/commands.h"
 #include "graph/io.h"
+#include "runtime/packages.h"
 
 namespace planish {
 namespace {
@@ -109,7 +110,9 @@ NB_MODULE(_core, module) {
   // Patterns live in lists of modules, which Python may not free before it ends.
   nb::set_leak_warnings(false);
   module.def("version", version);
-  module.def("set_onnxruntime_package", set_onnxruntime_package);
+  module.def("set_python_package", set_python_package);
+  module.def("set_python", set_python);
+  def_benchmark_model(module);
   module.def("resave", [](const Path& model, const Path& output) { save_model(load_model(model), output); });
   def_command<JobOptions>(module, "check", check);
   def_command<JobOptions, Path>(module, "plan", write_plan);

@@ -1,5 +1,6 @@
 """Planish makes a trained model as fast as its accuracy allows, and measures it."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from os import PathLike
@@ -70,7 +71,8 @@ def deploy(
     return deploy_module(model, output, example_inputs, calib, eval, options)
 
 
-# The core runs models on the same ONNX Runtime as this interpreter, without importing it.
-_runtime = find_spec("onnxruntime")
-if _runtime and _runtime.submodule_search_locations:
-    _core.set_onnxruntime_package(_runtime.submodule_search_locations[0])
+# The core runs models on the same runtimes as this interpreter, without importing them.
+_core.set_python(sys.executable)
+for _name in ("onnxruntime", "ai_edge_litert"):
+    if (_runtime := find_spec(_name)) and _runtime.submodule_search_locations:
+        _core.set_python_package(_name, _runtime.submodule_search_locations[0])

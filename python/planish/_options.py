@@ -39,6 +39,8 @@ class TargetOptions(TypedDict, total=False):
     device: DeviceName
     processor: str
     floats: str
+    io_type: str
+    io_layout: str
     shape: Shapes
 
 
@@ -51,6 +53,7 @@ class PlanOptions(TargetOptions, total=False):
     activations: str
     weights: str
     granularity: str
+    dynamic: str
     recovery: str
     samples: int
     seed: int

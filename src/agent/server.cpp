@@ -186,8 +186,8 @@ class Server {
     if (!lock_) lock_.emplace(head.at("holder"), progress);
     RuntimeSettings settings = head.at("settings");
     TrtexecSettings& trtexec = settings.trtexec;
-    std::vector paths{&settings.library, &settings.provider_library, &trtexec.path, &trtexec.python,
-                      &trtexec.timing_caches};
+    std::vector paths{&settings.library, &settings.provider_library, &settings.litert_library, &trtexec.path,
+                      &trtexec.python,   &trtexec.timing_caches};
     for (std::string& plugin : trtexec.plugins) paths.push_back(&plugin);
     for (std::string* path : paths) {
       if (const char* home = std::getenv("HOME"); home && path->starts_with("~/")) path->replace(0, 1, home);

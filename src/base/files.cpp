@@ -106,6 +106,10 @@ void OutputFile::commit() {
 }
 
 void write_file(const Path& path, std::string_view contents) {
+  write_file(path, std::as_bytes(std::span(contents)));
+}
+
+void write_file(const Path& path, std::span<const std::byte> contents) {
   OutputFile file(path);
   file.write(contents);
   file.commit();

@@ -78,6 +78,7 @@ class OutputFile {
 
 /// Writes a whole file atomically.
 void write_file(const Path& path, std::string_view contents);
+void write_file(const Path& path, std::span<const std::byte> contents);
 
 /// Throws if writing `output` would replace one of `inputs`, under any spelling or through a link.
 void refuse_to_overwrite(const Path& output, const std::vector<Path>& inputs);

@@ -71,6 +71,10 @@ void Process::end(double seconds) {
   ::shutdown(socket_, SHUT_RDWR);
 }
 
+void Process::terminate() const {
+  if (id_ != 0) ::kill(id_, SIGTERM);
+}
+
 bool Process::write(std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);

@@ -45,6 +45,9 @@ class Process {
   /// terminated, and at last killed.
   void end(double seconds);
 
+  /// Asks it to end, and does not wait.
+  void terminate() const;
+
   /// The end of what it wrote to standard error.
   std::string complaints(size_t most_bytes = 8192) const;
 

@@ -83,6 +83,25 @@ const Port& require_input_shape(const std::vector<Port>& inputs, const std::stri
   return *input;
 }
 
+void require_fitting(const std::vector<Port>& inputs, const Feed& feed, std::string_view label) {
+  if (feed.size() != inputs.size()) {
+    fail("{} needs one tensor for each of its inputs ({}), found {}", label,
+         fmt::join(inputs | std::views::transform(&Port::name), ", "), feed.size());
+  }
+  for (size_t index = 0; index < feed.size(); ++index) {
+    const auto& [name, type] = inputs[index];
+    const Tensor& given = feed[index];
+    if (type.dtype != DType::undefined && given.dtype() != type.dtype) {
+      fail("input '{}' of {} takes {} elements, found {}", name, label, to_string(type.dtype),
+           to_string(given.dtype()));
+    }
+    if (!type.admits(given.shape())) {
+      fail("input '{}' of {} has shape {}, found {}", name, label, to_string(*type.dims),
+           to_string(given.shape()));
+    }
+  }
+}
+
 Feed random_feed(const std::vector<Port>& inputs, const InputShapes& shapes, int64_t batch, int64_t extent,
                  uint64_t seed) {
   auto symbols = bound_symbols(inputs, shapes);

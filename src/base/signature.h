@@ -76,6 +76,9 @@ using ShapeRanges = std::map<std::string, ShapeRange>;
 /// The input of that name. Throws if there is none, or if it cannot have that shape.
 const Port& require_input_shape(const std::vector<Port>& inputs, const std::string& name, const Shape& shape);
 
+/// Throws, naming the input, unless the feed has a tensor of the right type and shape for each.
+void require_fitting(const std::vector<Port>& inputs, const Feed& feed, std::string_view label);
+
 /// Seeded values for every input: normal floats, and integers of 0 and 1, which are valid as ids and masks.
 /// Free dimensions come from `shapes`, or else are `batch` on the first axis and `extent` on the others.
 /// Throws if `shapes` names no input or contradicts the model, or an input is not a tensor of known rank.

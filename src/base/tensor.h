@@ -99,6 +99,21 @@ class Tensor {
   std::shared_ptr<const void> owner_;
 };
 
+/// As ONNX's Transpose, for elements of whole bytes.
+Tensor transposed(const Tensor& tensor, const std::vector<int64_t>& order);
+
+/// `items` in that order: the shape of a transposed tensor, for one.
+template <typename T>
+std::vector<T> reordered(const std::vector<T>& items, const std::vector<int64_t>& order) {
+  std::vector<T> result(order.size());
+  std::ranges::transform(order, result.begin(), [&](int64_t position) { return items.at(position); });
+  return result;
+}
+
+/// The orders that take NCHW to NHWC, and back.
+inline const std::vector<int64_t> to_channels_last{0, 2, 3, 1};
+inline const std::vector<int64_t> to_channels_first{0, 3, 1, 2};
+
 /// Joins tensors along the first axis; their other dimensions and types must agree.
 Tensor concatenate(std::span<const Tensor> parts);
 

@@ -37,15 +37,16 @@ class Command {
 
   Command& model() {
     app_.add_option("MODEL", options_.job().model, "An ONNX file")->required()->type_name("");
-    app_.add_option("--target", options_.job().target, "The runtime to build for: onnxruntime or tensorrt")
+    app_.add_option("--target", options_.job().target,
+                    "The runtime to build for: onnxruntime, tensorrt or litert")
         ->type_name("T");
-    app_.add_option("--target-version", options_.job().settings["target_version"],
-                    "Of TensorRT, from 8.6 to 11 (the device's, or 10.3)")
-        ->type_name("V");
+    setting("target_version", "V", "Of TensorRT, from 8.6 to 11 (the device's, or 10.3)");
     app_.add_option("--device", options_.job().device, "The device to build for, from `planish device list`")
         ->type_name("D");
     setting("processor", "P", "any (default), or a faster form for x86-vnni, x86-avx2 or arm alone");
     setting("floats", "F", "What TensorRT computes unquantized layers in: fp16 (default) or fp32");
+    setting("io_type", "T", "Of a .tflite file's inputs and outputs: float32 (default), int8 or uint8");
+    setting("io_layout", "L", "Of those with four axes: nchw (default, as in the model) or nhwc");
     return shapes(options_.job().settings["shape"], "NAME=DIMS",
                   "An input's shape, as 1x3x224x224 or MIN:OPT:MAX[:TEST]");
   }
@@ -65,6 +66,8 @@ class Command {
     setting("activations", "S", "asymmetric (default) or symmetric");
     setting("weights", "S", "symmetric (default) or asymmetric");
     setting("granularity", "G", "Of weight scales: per-channel (default) or per-tensor");
+    setting("dynamic", "L",
+            "LiteRT layers that scale their float inputs as they run: linear (default), all or none");
     setting("recovery", "R", "auto (default), none, or some of equalize,smooth,clip,round,bias");
     setting("samples", "N",
             "How many samples calibration draws, across all classes (128, or 16 feeds if that is more)");
@@ -117,7 +120,8 @@ class Command {
   }
 
   Command& artifact() {
-    app_.add_option("ARTIFACT", options_.profile.run.artifact, "An ONNX file, or a TensorRT engine")
+    app_.add_option("ARTIFACT", options_.profile.run.artifact,
+                    "An ONNX or .tflite file, or a TensorRT engine")
         ->required()
         ->type_name("");
     app_.add_option("--device", options_.profile.run.device, "Where to run, from `planish device list`")
@@ -144,7 +148,9 @@ class Command {
 
  private:
   void setting(const std::string& key, const std::string& form, const std::string& help) {
-    app_.add_option("--" + key, options_.job().settings[key], help)->type_name(form);
+    std::string flag = "--" + key;
+    std::ranges::replace(flag, '_', '-');
+    app_.add_option(flag, options_.job().settings[key], help)->type_name(form);
   }
 
   template <typename T>

@@ -17,6 +17,7 @@ struct DeviceOptions {
   std::string target;
   std::vector<std::string> provider_options;
   std::vector<std::string> session_options;
+  std::vector<std::string> cloud_options;
   bool json = false;
 };
 
@@ -34,6 +35,7 @@ Json add(DeviceOptions& o, Progress& /*progress*/) {
   o.settings.launcher = shell_words(o.launcher);
   o.settings.runtime.provider_options = as_options(o.provider_options);
   o.settings.runtime.session_options = as_options(o.session_options);
+  o.settings.cloud_options = as_options(o.cloud_options);
   return add_device(o.settings);
 }
 
@@ -44,7 +46,8 @@ void add_settings(CLI::App& command, DeviceOptions& o) {
   DeviceSettings& s = o.settings;
   command
       .add_option("ADDRESS", s.address,
-                  "ssh://USER@HOST:PORT, slurm://, slurm://USER@LOGIN_HOST, hub://BOARD or local://")
+                  "ssh://USER@HOST:PORT, slurm://, slurm://USER@LOGIN_HOST, hub://BOARD, adb://SERIAL, "
+                  "qaihub://MODEL, aws://MODEL or local://")
       ->required()
       ->type_name("");
   option("--ssh-config", s.ssh_config, "FILE", "In the place of ~/.ssh/config");
@@ -67,6 +70,14 @@ void add_settings(CLI::App& command, DeviceOptions& o) {
   command.add_flag("!--no-cuda-graph", trtexec.cuda_graph, "Time engines without CUDA graphs");
   option("--timing-caches", trtexec.timing_caches, "PATH", "The folder for TensorRT's, on the device");
   option("--python", trtexec.python, "PATH", "The one on the device that has TensorRT's bindings (python3)");
+  option("--litert-library", s.runtime.litert_library, "PATH", "LiteRT's Python package on the device");
+  option("--adb", s.benchmark.adb, "PATH", "On this machine (from the PATH)");
+  option("--benchmark-model", s.benchmark.program, "FILE",
+         "LiteRT's benchmark_model for Android, on this machine");
+  option("--delegate", s.benchmark.delegate, "NAME", "For a phone: gpu, nnapi or none (XNNPACK)");
+  option("--benchmark-argument", s.benchmark.arguments, "WORD",
+         "As --benchmark-argument=--run_delay=0.1; may be repeated");
+  option("--cloud-option", o.cloud_options, "KEY=VALUE", "May be repeated");
   command.add_flag("--calibrates", s.calibrates, "Calibration runs on the device too");
   option("--launcher", o.launcher, "COMMAND", "What starts the agent, as 'taskset -c 4-7'");
   option("--architecture", s.architecture, "NAME", "x86_64 or aarch64, if the launcher is an emulator");
@@ -103,7 +114,7 @@ void add_device_commands(CLI::App& app, Invocation& chosen) {
   command(
       "test", "Run small models on a device, and say what it lacks", " pi", render_device_test,
       [](DeviceOptions& o, Progress& progress) { return test_device(o.settings.name, o.target, progress); })
-      .add_option("--target", shared->target, "The runtime to try (onnxruntime)")
+      .add_option("--target", shared->target, "The runtime to try (onnxruntime, or litert on a phone)")
       ->type_name("T");
   command("remove", "Forget a device", " pi", render_removed_device,
           [](DeviceOptions& o, Progress&) { return remove_device(o.settings.name); });

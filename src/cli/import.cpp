@@ -2,16 +2,12 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
-#include "base/installation.h"
+#include "runtime/packages.h"
 
 namespace planish {
 
 void run_importer(const std::string& source, const Path& output, bool json) {
-  const char* chosen = std::getenv("PLANISH_PYTHON");
-  const std::string python =
-      chosen && *chosen ? chosen : (installation_prefix() / "bin" / "python3").string();
+  const std::string python = python_program();
   // -P keeps a folder called planish or timm in the working directory from being imported.
   std::vector<std::string> words{python, "-P", "-m", "planish.importer", "--output=" + output.string()};
   if (json) words.emplace_back("--json");

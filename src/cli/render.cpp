@@ -56,6 +56,22 @@ std::string comparison(const Json& check) {
                      number(check["relative_error"]));
 }
 
+// Of a converted file.
+std::string ports(const Json& file) {
+  std::string lines;
+  for (const auto& [key, title] : {std::pair{"inputs", "Input"}, {"outputs", "Output"}}) {
+    for (const Json& port : file.value(key, Json::array())) {
+      lines += fmt::format("{} '{}': {} {}", title, text(port["name"]), text(port["type"]),
+                           port["shape"].get<std::vector<int64_t>>());
+      if (port.contains("scale"))
+        lines +=
+            fmt::format(", scale {:g}, zero point {}", number(port["scale"]), port["zero_point"].get<int>());
+      lines += "\n";
+    }
+  }
+  return lines;
+}
+
 // "Top-1: 69.76%  Top-5: 89.08%"
 std::string scores(const Json& scored, const std::string& metric) {
   if (metric == "top1")
@@ -127,7 +143,8 @@ std::string render_transform(const Json& result) {
 std::string render_quantize(const Json& result) {
   const Json& settings = result["settings"];
   const std::string purpose =
-      text(settings["target_version"]).empty()
+      result["target"] == "litert" ? "litert"
+      : text(settings["target_version"]).empty()
           ? fmt::format("processor '{}'", text(settings["processor"]))
           : fmt::format("{} {}", text(result["target"]), text(settings["target_version"]));
   const std::string command = result["build_command"];
@@ -137,7 +154,7 @@ std::string render_quantize(const Json& result) {
 }
 
 std::string render_compile(const Json& result) {
-  if (!result.contains("built_with")) return comparison(result["check"]) + wrote(result);
+  if (!result.contains("built_with")) return comparison(result["check"]) + ports(result) + wrote(result);
   return fmt::format("Built in {:.0f} s by {}, with: {}\n{}", number(result["build_seconds"]),
                      place(result["device"]), text(result["built_with"]), wrote(result));
 }
@@ -146,6 +163,7 @@ std::string render_profile(const Json& result) {
   constexpr size_t most_layers = 15;
   std::string lines;
   std::vector<Json> layers = result["layers"];
+  std::erase_if(layers, [](const Json& layer) { return layer["mean_ms"].is_null(); });
   if (!layers.empty()) {
     std::ranges::stable_sort(layers, std::greater(),
                              [](const Json& layer) { return number(layer["mean_ms"]); });
@@ -165,20 +183,27 @@ std::string render_profile(const Json& result) {
           reformats(result["reformats"]));
     }
   }
-  const Json& latency = result["latency_ms"];
-  lines += fmt::format("{}, {} runs\n", place(result["device"]), result["runs"].get<int>());
-  if (result.contains("first_run_ms")) {
+  const auto has = [&](const char* key) { return !result.value(key, Json()).is_null(); };
+  lines +=
+      place(result["device"]) + (has("runs") ? fmt::format(", {} runs\n", result["runs"].get<int>()) : "\n");
+  if (has("load_ms") && has("first_run_ms")) {
     lines += fmt::format("Loading: {:.1f} ms; first run: {:.3f} ms\n", number(result["load_ms"]),
                          number(result["first_run_ms"]));
   }
   for (const auto& [key, title] :
        {std::pair{"peak_memory_bytes", "Peak memory"}, {"gpu_memory_bytes", "GPU memory"}}) {
-    if (result.contains(key)) lines += fmt::format("{}: {}\n", title, size(result[key]));
+    if (has(key)) lines += fmt::format("{}: {}\n", title, size(result[key]));
   }
-  lines += fmt::format(
-      "Latency: mean {:.3f} ms, median {:.3f} ms, p90 {:.3f} ms, p99 {:.3f} ms; throughput {:.1f} qps\n",
-      number(latency["mean"]), number(latency["median"]), number(latency["p90"]), number(latency["p99"]),
-      number(result["throughput_qps"]));
+  if (has("delegation"))
+    lines += fmt::format("Delegation to {}: {}\n", text(result["delegation"]["delegate"]),
+                         text(result["delegation"]["share"]));
+  std::vector<std::string> figures;
+  for (const auto& [name, ms] : result["latency_ms"].items()) {
+    if (!ms.is_null()) figures.push_back(fmt::format("{} {:.3f} ms", name, number(ms)));
+  }
+  lines += fmt::format("Latency: {}; throughput {:.1f} qps\n", fmt::join(figures, ", "),
+                       number(result["throughput_qps"]));
+  if (has("statistic")) lines += fmt::format("Statistic: {}\n", text(result["statistic"]));
   for (const Json& warning : result["warnings"]) lines += fmt::format("Warning: {}\n", text(warning));
   return lines;
 }
@@ -238,6 +263,7 @@ std::string render_deploy(const Json& result) {
   measured("Size", [](const Json& build) { return size(build["size_bytes"]); });
 
   std::string lines = fmt::format("Wrote {}\n{}", text(result["output"]), layer_summary(result));
+  lines += ports(result["delivered"]);
   if (result.contains("run"))
     lines += fmt::format("Recorded as {}\n",
                          text(result["run"][text(result["run"]["url"]).empty() ? "id" : "url"]));
@@ -248,10 +274,13 @@ std::string render_deploy(const Json& result) {
     lines += fmt::format("To build and time both, in that folder:\n  {}\n  {}\n",
                          text(result["float"]["command"]), text(result["delivered"]["command"]));
   }
-  lines += fmt::format("{}, on {} {}samples\n",
-                       device.is_null() ? "Simulated with ONNX Runtime" : "Measured with " + place(device),
-                       evaluation["samples"].get<int>(),
-                       evaluation["held_out"].get<bool>() ? "held-out " : "calibration ");
+  lines += fmt::format(
+      "{}, on {} {}samples\n",
+      device.is_null() ? "Simulated with ONNX Runtime"
+      : device.contains("results_from")
+          ? fmt::format("Timed with {}\nAccuracy measured on {}", place(device), text(device["results_from"]))
+          : "Measured with " + place(device),
+      evaluation["samples"].get<int>(), evaluation["held_out"].get<bool>() ? "held-out " : "calibration ");
   return lines + agreement(evaluation) + text(result["verdict"]["text"]) + "\n\n" + table(rows);
 }
 
@@ -272,9 +301,12 @@ std::string render_devices(const Json& result) {
 
 std::string render_device_test(const Json& result) {
   const Json& device = result["device"];
+  if (device.contains("service")) return place(device) + " is there; nothing was uploaded\n";
   std::string lines = fmt::format("{}\n{}: {}, {} ({}), {:.1f} GB\n", place(device), text(device["host"]),
                                   text(device["system"]), text(device["architecture"]),
                                   text(device["family"]), number(device["memory_bytes"]) / 1e9);
+  if (device.contains("results_from"))
+    lines += fmt::format("Results come from {}\n", text(device["results_from"]));
   for (const Json& accelerator : device["accelerators"])
     lines += fmt::format("Accelerator: {}\n", text(accelerator));
   std::vector<Row> rows{{"Test", "Result", "Float, steps off", "INT8, steps off", "Layers run in integers"}};

@@ -40,6 +40,8 @@ std::string size(const Json& bytes) {
 }
 
 std::string place(const Json& device) {
+  if (device.contains("service"))
+    return fmt::format("{} on {}", text(device["service"]), text(device["name"]));
   if (device["threads"].is_null()) {
     return fmt::format("{} on {}{}", text(device["runtime"]),
                        device["name"] == "local" ? "" : text(device["name"]) + ", ",

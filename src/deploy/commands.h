@@ -96,8 +96,8 @@ Json add_device(const DeviceSettings& settings);
 Json list_devices();
 Json remove_device(const std::string& name);
 
-/// Runs small models on the device, and compares them with their simulation. "supported" is false if one is
-/// wrong.
-Json test_device(const std::string& name, const std::string& target, Progress& progress);
+/// Runs small models of the `asked` target, or else of the device's usual one, and compares them with their
+/// simulation. "supported" is false if one is wrong.
+Json test_device(const std::string& name, const std::string& asked, Progress& progress);
 
 }  // namespace planish

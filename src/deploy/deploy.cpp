@@ -106,11 +106,12 @@ Json run_deploy(const DeployOptions& options, const SearchLimits& limits, Job& j
   std::optional<Referee> evaluator;
   if (evaluation_data) {
     const Assessment scored = require_plausible(
-        evaluator.emplace(runtime, job.baseline(), *evaluation_data, metric), options.evaluation, progress);
+        evaluator.emplace(runtime, job.baseline(), *evaluation_data, metric, &rig->reference()),
+        options.evaluation, progress);
     // The budget is in the metric that the report is in.
     if (!metric.score && scored.score) metric.name = scored.metric;
   }
-  Referee referee(runtime, job.baseline(), *samples.search, metric);
+  Referee referee(runtime, job.baseline(), *samples.search, metric, &rig->reference());
   require_plausible(referee, options.quantize.calibration.source, progress);
 
   const bool cache = options.quantize.cache && !metric.score;
@@ -118,7 +119,7 @@ Json run_deploy(const DeployOptions& options, const SearchLimits& limits, Job& j
   const Placement widest(job.model(), job.placement().kernels(), widest_requests(job, *rig));
   const Units units(widest);
   const SearchResult result = search(bench, units, limits, progress);
-  Referee held_out(runtime, job.baseline(), *samples.held_out, metric);
+  Referee held_out(runtime, job.baseline(), *samples.held_out, metric, &rig->reference());
   Delivery delivery = choose_delivery(bench, result, held_out, options.max_drop, progress);
   if (evaluator) {
     progress.begin("Evaluating", evaluation_data->size());

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "data/feed_list.h"
+#include "deploy/cloud.h"
 #include "deploy/profiling.h"
 #include "deploy/quantization.h"
 #include "deploy/rig.h"
@@ -72,7 +73,7 @@ Json run_trial(const Trial& trial, const std::string& target, const std::shared_
   if (const std::string fallback = fallback_warning(job.runtime(), layers); !fallback.empty())
     progress.note(fallback);
   const auto checks = rig->check(job.placement(), build, layers, feed);
-  const bool is_whole = job.target().compiler.has_value();
+  const bool is_whole = job.target().compiler || job.target().converter;
   size_t in_integers = 0;
   double int8_steps = is_whole ? steps_off(build) : 0;
   bool agrees = float_steps <= most_float_steps && int8_steps <= most_engine_steps;
@@ -109,8 +110,13 @@ Json remove_device(const std::string& name) {
   return {{"removed", name}};
 }
 
-Json test_device(const std::string& name, const std::string& target, Progress& progress) {
-  const std::string runtime = make_target(target.empty() ? default_target : target, Processor::any).runtime;
+Json test_device(const std::string& name, const std::string& asked, Progress& progress) {
+  const DeviceSettings settings = find_device(name);
+  if (settings.is_in_cloud()) return ask_cloud(settings, {{"do", "test"}}, progress);
+  const std::string target = !asked.empty()               ? asked
+                             : settings.scheme() == "adb" ? "litert"
+                                                          : std::string(default_target);
+  const std::string runtime = make_target(target, Processor::any).runtime;
   const std::shared_ptr<Device> device = open_device(name, progress);
   Json result{{"device", describe(*device, device->runtime(runtime), 0)}, {"supported", true}};
   for (const Trial& trial : trials()) {

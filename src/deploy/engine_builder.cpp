@@ -1,74 +1,21 @@
 #include "deploy/engine_builder.h"
 
-#include <ranges>
-
 #include "base/error.h"
 #include "data/feed_list.h"
 #include "deploy/build_record.h"
+#include "deploy/build_shapes.h"
 #include "deploy/layer_names.h"
 #include "deploy/loading.h"
 #include "graph/fingerprint.h"
 #include "graph/io.h"
 
 namespace planish {
-namespace {
-
-bool is_free(const Port& input) { return !input.type.dims || !fixed_shape(*input.type.dims); }
-
-void widen(ShapeRange& range, const Shape& shape) {
-  for (size_t axis = 0; axis < std::min(shape.size(), range.min.size()); ++axis) {
-    range.min[axis] = std::min(range.min[axis], shape[axis]);
-    range.max[axis] = std::max(range.max[axis], shape[axis]);
-  }
-}
-
-ShapeRange batch_of_one(const Port& input) {
-  Dims dims = input.type.dims.value_or(Dims(2));
-  dims.at(0).size = std::max<int64_t>(dims[0].size, 1);
-  const auto shape = fixed_shape(dims);
-  if (!shape) {
-    fail<UsageError>(
-        "input '{0}' has free sizes, and an engine is built for a range of them: pass --shape "
-        "{0}=MIN:OPT:MAX",
-        input.name);
-  }
-  return {*shape, *shape, *shape, *shape};
-}
-
-}  // namespace
 
 EngineBuilder::EngineBuilder(Job& job, const Dataset* samples, Progress& progress)
     : job_(job), samples_(samples), progress_(progress) {}
 
 void EngineBuilder::choose_shapes(const std::vector<const Dataset*>& data) {
-  constexpr size_t most_looked_at = 256;
-  const Signature signature = job_.original().signature();
-  const std::vector<Port>& inputs = signature.inputs;
-  ShapeRanges given = job_.shapes();
-  if (given.empty()) given = parse_shapes(recorded_shapes(signature.metadata), inputs);
-  if (std::ranges::none_of(inputs, is_free)) return;
-  ShapeRanges seen;
-  for (const Dataset* part : data) {
-    for (size_t index = 0; index < part->size(); index += 1 + part->size() / most_looked_at) {
-      const Feed feed = part->feed(index);
-      if (const std::string outside = outside_ranges(given, inputs, feed); !outside.empty())
-        fail<UsageError>("the engine could not run '{}': {}, which --shape excludes", part->describe(index),
-                         outside);
-      for (size_t input = 0; input < inputs.size(); ++input) {
-        const Shape& shape = feed[input].shape();
-        widen(seen.try_emplace(inputs[input].name, shape, shape, shape, shape).first->second, shape);
-      }
-    }
-  }
-  for (const Port& input : inputs | std::views::filter(is_free)) {
-    const bool is_given = given.contains(input.name);
-    const ShapeRange& range = shapes_[input.name] = is_given                    ? given.at(input.name)
-                                                    : seen.contains(input.name) ? seen.at(input.name)
-                                                                                : batch_of_one(input);
-    if (is_given) continue;
-    job_.note(fmt::format("the engine takes '{}' as {}{}; --shape sets other sizes", input.name,
-                          to_string(range.min), range.min == range.max ? "" : " to " + to_string(range.max)));
-  }
+  shapes_ = choose_ranges(job_, data);
 }
 
 const std::set<std::string>& EngineBuilder::large_tensors(const Model& in_float) {

@@ -19,9 +19,7 @@ class EngineBuilder {
   /// `samples` show which tensors overflow FP16; without any, made-up ones do. Both outlive the builder.
   EngineBuilder(Job& job, const Dataset* samples, Progress& progress);
 
-  /// Settles the ranges of the inputs with free sizes: the job's, or else those that the model records, or
-  /// else what `data` needs, or else a batch of 1. Throws if that leaves one open, or one that `data` does
-  /// not fit.
+  /// As choose_ranges.
   void choose_shapes(const std::vector<const Dataset*>& data);
   const ShapeRanges& shapes() const { return shapes_; }
 

@@ -59,6 +59,8 @@ Job::Job(const JobOptions& options, Progress& progress, std::shared_ptr<Device> 
   if (target_.compiler) {
     if (const std::string version = find_compiler(); !version.empty()) settings["target_version"] = version;
     choose_target();
+  } else if (target_.converter) {
+    has_runtime_ = options.searches || !options.device.empty();
   } else if (!options.device.empty() && !options.settings.contains("processor")) {
     settings["processor"] = to_string(device_->machine().family);
     choose_target();
@@ -186,10 +188,8 @@ std::vector<Kernel> Job::kernels_of(const Model& model) const {
 
 void Job::require_support(const Model& model) const {
   for (const Finding& finding : target_.check(model)) {
-    if (finding.severity != Finding::Severity::error) continue;
-    fail("{} cannot run '{}': {}{}; {}. `planish check` lists every such node", plan_.target, model_.label(),
-         finding.node.empty() ? "" : fmt::format("{} node '{}': ", finding.op, finding.node), finding.problem,
-         finding.remedy);
+    if (finding.severity == Finding::Severity::error)
+      throw Error(to_message(finding, plan_.target, model_.label()));
   }
 }
 

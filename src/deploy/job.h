@@ -78,7 +78,7 @@ class Job {
   Device& device() const { return *device_; }
   /// The target's, on the device.
   const Runtime& runtime() const { return device_->runtime(target_.runtime); }
-  /// False for a job that has no device with the target's compiler.
+  /// False for a job that has no device with the target's compiler, or that writes a file without running it.
   bool has_runtime() const { return has_runtime_; }
   /// "INT8" or "FP8"
   std::string_view codes() const { return settings_.fp8 ? "FP8" : "INT8"; }

@@ -3,6 +3,7 @@
 #include "deploy/build_record.h"
 #include "deploy/engine_file.h"
 #include "graph/io.h"
+#include "runtime/litert/ports.h"
 
 namespace planish {
 
@@ -40,17 +41,26 @@ std::optional<Model> corrected_for_onnxruntime(const Model& model) {
   return corrected;
 }
 
+bool is_tflite(const Path& file) { return file.extension() == ".tflite"; }
+bool is_native(const Path& file) { return is_engine(file) || is_tflite(file); }
+
+Signature tflite_signature(const Path& file) {
+  return litert::signature_of(litert::decode(MappedFile(file).bytes(), file.string()));
+}
+
 Runnable find_artifact(const Path& path) {
-  if (is_engine(path)) return {{InputFile(path).path()}};
+  if (is_native(path)) return {{InputFile(path).path()}};
   const Model model = load_model(path);
   const auto corrected = corrected_for_onnxruntime(model);
   return {file_of(model), corrected ? std::optional(to_image(*corrected)) : std::nullopt};
 }
 
-std::string runtime_for(const Path& artifact) { return is_engine(artifact) ? "tensorrt" : "onnxruntime"; }
+std::string runtime_for(const Path& artifact) {
+  return is_engine(artifact) ? "tensorrt" : is_tflite(artifact) ? "litert" : "onnxruntime";
+}
 
 std::unique_ptr<Device> open_device_for(const Path& artifact, const std::string& device, Progress& progress) {
-  return open_device(device.empty() && is_engine(artifact) ? "local" : device, progress);
+  return open_device(device.empty() && is_native(artifact) ? "local" : device, progress);
 }
 
 std::unique_ptr<Session> load_for_results(Device& device, const Runnable& artifact,
@@ -62,6 +72,7 @@ std::unique_ptr<Session> load_for_results(Device& device, const Runnable& artifa
     const auto record = load_record(file.path);
     return record ? standing_for(std::move(session), record->signature) : std::move(session);
   }
+  if (is_tflite(file.path)) return session;
   require_right_results(device.machine(), recorded_processor(session->signature().metadata),
                         "'" + file.path.string() + "'");
   return session;
@@ -69,9 +80,11 @@ std::unique_ptr<Session> load_for_results(Device& device, const Runnable& artifa
 
 std::vector<std::string> warn_of_fallback(const Runtime& runtime, const Session& session,
                                           Progress& progress) {
-  if (!session.loading.falls_back) return {};
+  if (!session.loading.falls_back && runtime.results_from().empty()) return {};
   const std::string warning =
-      runtime.provider() + " left some or all nodes to the CPU; `planish profile` lists them";
+      session.loading.falls_back
+          ? runtime.provider() + " left some or all nodes to the CPU; `planish profile` lists them"
+          : "the results come from " + runtime.results_from();
   progress.note(warning);
   return {warning};
 }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/shell.h"
 #include "deploy/build_record.h"
+#include "deploy/cloud.h"
 #include "deploy/commands.h"
 #include "deploy/engine_file.h"
 #include "deploy/layer_names.h"
@@ -80,7 +81,7 @@ Json chrome_trace(const Json& layers) {
   Json events = Json::array();
   double start_us = 0;
   for (const Json& layer : layers) {
-    const double duration_us = layer["mean_ms"].get<double>() * 1000;
+    const double duration_us = layer["mean_ms"].is_null() ? 0 : layer["mean_ms"].get<double>() * 1000;
     events.push_back({{"name", layer["source"].is_null() ? layer["name"] : layer["source"]},
                       {"cat", layer["op"]},
                       {"ph", "X"},
@@ -114,41 +115,61 @@ Json start_result(const ProfileOptions& options, const Device& device, const Run
           {"method", options.method}};
 }
 
-Json profile_engine(const ProfileOptions& options, const std::function<Device&()>& connect,
+// Of a file that its runtime times by itself.
+Json profile_native(const ProfileOptions& options, const std::function<Device&()>& connect,
                     Progress& progress) {
   const Path& path = options.run.artifact;
-  const auto record = load_record(path);
+  const auto record = is_engine(path) ? load_record(path) : std::nullopt;
+  const std::vector<Port> inputs = is_tflite(path) ? tflite_signature(path).inputs
+                                   : record        ? record->signature.inputs
+                                                   : std::vector<Port>{};
   require_free_outputs(options, {path, record_path(path)});
-  MeasureOptions wanted{.shapes = test_shapes(parse_shapes(
-                            options.shape, record ? record->signature.inputs : std::vector<Port>{})),
+  MeasureOptions wanted{.shapes = test_shapes(parse_shapes(options.shape, inputs)),
                         .clock = options.method == "layerwise" ? Clock::compute
                                  : options.method == "model"   ? Clock::model
                                                                : Clock::wall,
                         .seconds = options.runs ? 0 : options.seconds,
                         .runs = static_cast<size_t>(options.runs.value_or(15)),
-                        .warms_up = options.burn_ins > 0,
-                        .layers = options.method == "layerwise"};
+                        .warmup_runs = static_cast<size_t>(options.burn_ins),
+                        .layers = options.method == "layerwise",
+                        .threads = options.run.threads};
   if (record) wanted.shapes.merge(InputShapes(record->shapes));
   Device& device = connect();
   const Runtime& runtime = device.runtime(runtime_for(path));
   progress.begin("Timing");
   Measurement found = runtime.measure({path}, wanted, progress);
   Json result = start_result(options, device, runtime);
-  result.update(
-      {{"shapes", found.shapes}, {"load_ms", found.load_ms}, {"timed_with", shell_line(found.command)}});
-  result.update(to_json(found.latency));
-  if (found.gpu_memory_bytes > 0) result["gpu_memory_bytes"] = found.gpu_memory_bytes;
-  result["layers"] = to_json(found.layers);
-  for (size_t index = 0; index < found.layers.size(); ++index) {
-    const Layer& layer = found.layers[index];
-    result["layers"][index].update({{"source", nullptr}, {"nodes", layer.nodes}});
+  if (is_engine(path) && wanted.layers) {
+    result["reformats"] = reformats_json(found.layers);
+    if (std::ranges::all_of(found.layers, &Layer::is_opaque))
+      found.warnings.emplace_back(
+          "the engine tells no precisions; build it with --profilingVerbosity=detailed");
   }
-  if (wanted.layers) result["reformats"] = reformats_json(found.layers);
-  if (wanted.layers && std::ranges::all_of(found.layers, &Layer::is_opaque))
-    found.warnings.emplace_back(
-        "the engine tells no precisions; build it with --profilingVerbosity=detailed");
-  std::ranges::move(doubts(found.latency), back_inserter(found.warnings));
-  result["warnings"] = found.warnings;
+  if (is_tflite(path) && !runtime.provider().empty() && found.delegation.share == "none")
+    fail("device '{}': {} took no node of the model, so all of it ran on the CPU", device.settings().name,
+         runtime.provider());
+  result["shapes"] = found.shapes;
+  if (!found.command.empty()) result["timed_with"] = shell_line(found.command);
+  result.update(to_json(found));
+  return result;
+}
+
+Json profile_in_cloud(const ProfileOptions& options, const DeviceSettings& device, Progress& progress) {
+  require_free_outputs(options, {InputFile(options.run.artifact).path()});
+  return ask_cloud(device,
+                   {{"do", "profile"},
+                    {"artifact", options.run.artifact.string()},
+                    {"threads", options.run.threads},
+                    {"runs", options.runs ? Json(*options.runs) : Json()},
+                    {"burn_ins", options.burn_ins},
+                    {"method", options.method},
+                    {"shape", options.shape}},
+                   progress);
+}
+
+Json written(const ProfileOptions& options, Json result) {
+  if (!options.trace.empty()) write_file(options.trace, to_text(chrome_trace(result["layers"])));
+  if (!options.output.empty()) write_file(options.output, to_text(result));
   return result;
 }
 
@@ -193,6 +214,8 @@ Json profile_onnx(const ProfileOptions& options, const std::function<Device&()>&
 
 Json profile(const ProfileOptions& options, Progress& progress) {
   const DeviceSettings settings = find_device(options.run.device);
+  require_sensible(options);
+  if (settings.is_in_cloud()) return written(options, profile_in_cloud(options, settings, progress));
   std::unique_ptr<Device> device;
   return profile_on([&]() -> Device& { return *(device = open_agent(settings, progress)); }, options,
                     progress);
@@ -201,11 +224,8 @@ Json profile(const ProfileOptions& options, Progress& progress) {
 Json profile_on(const std::function<Device&()>& connect, const ProfileOptions& options, Progress& progress) {
   require_sensible(options);
   progress.begin("Loading");
-  const Json result = is_engine(options.run.artifact) ? profile_engine(options, connect, progress)
-                                                      : profile_onnx(options, connect);
-  if (!options.trace.empty()) write_file(options.trace, to_text(chrome_trace(result["layers"])));
-  if (!options.output.empty()) write_file(options.output, to_text(result));
-  return result;
+  return written(options, is_native(options.run.artifact) ? profile_native(options, connect, progress)
+                                                          : profile_onnx(options, connect));
 }
 
 }  // namespace planish

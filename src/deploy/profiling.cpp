@@ -19,8 +19,7 @@ Json if_known(const T& value) {
 
 std::vector<Layer> profile_layers(Device& device, const Runtime& runtime, const Artifact& artifact,
                                   const Feed& feed, int threads, double seconds) {
-  const TimingOptions runs{
-      .seconds = std::min(seconds, 3.0), .min_runs = 3, .warmup_runs = 2, .max_runs = 30};
+  const TimingOptions runs = profiling_runs(seconds);
   const auto session = runtime.load(artifact, {.threads = threads, .profile = true});
   device.time(std::array{session.get()}, feed, runs);
   std::vector<Layer> layers = session->layer_times(runs.warmup_runs);
@@ -46,11 +45,11 @@ Json to_json(const Latency& latency) {
   return {{"latency_ms",
            {{"mean", latency.mean_ms},
             {"median", latency.median_ms},
-            {"p90", latency.p90_ms},
-            {"p99", latency.p99_ms}}},
+            {"p90", if_known(latency.p90_ms)},
+            {"p99", if_known(latency.p99_ms)}}},
           {"throughput_qps", latency.throughput_qps},
           {"runs", latency.runs},
-          {"spread", latency.spread},
+          {"spread", latency.p90_ms > 0 ? Json(latency.spread) : Json()},
           {"conditions",
            {{"clock_mhz", if_known(conditions.clock_mhz)},
             {"clock_limit_mhz", if_known(conditions.clock_limit_mhz)},
@@ -90,6 +89,30 @@ Json reformats_json(const std::vector<Layer>& layers) {
           {"share", total_ms > 0 ? converting_ms / total_ms : 0}};
 }
 
+Json to_json(const Measurement& found) {
+  Json json{{"load_ms", found.load_ms}};
+  if (found.first_run_ms > 0) json["first_run_ms"] = found.first_run_ms;
+  json.update(to_json(found.latency));
+  if (found.latency.is_mean_only) json["latency_ms"]["median"] = nullptr;
+  if (found.gpu_memory_bytes > 0) json["gpu_memory_bytes"] = found.gpu_memory_bytes;
+  if (found.peak_memory_bytes > 0) json["peak_memory_bytes"] = found.peak_memory_bytes;
+  json["layers"] = to_json(found.layers);
+  for (size_t index = 0; index < found.layers.size(); ++index)
+    json["layers"][index].update({{"source", nullptr}, {"nodes", found.layers[index].nodes}});
+  Latency latency = found.latency;
+  latency.is_mean_only = false;
+  json["warnings"] = found.warnings;
+  for (const std::string& doubt : doubts(latency)) json["warnings"].push_back(doubt);
+  const auto& [delegate, share, partitions] = found.delegation;
+  if (share.empty()) return json;
+  json["delegation"] = {{"delegate", delegate}, {"share", share}, {"partitions", if_known(partitions)}};
+  if (share == "partial")
+    json["warnings"].push_back(
+        fmt::format("{} runs only a part of the model, in {} partitions; LiteRT's own kernels run the rest",
+                    delegate, partitions));
+  return json;
+}
+
 Json describe(const Machine& machine) {
   return {{"host", machine.host},
           {"system", machine.system},
@@ -107,6 +130,7 @@ Json describe(const Device& device, const Runtime& runtime, int threads) {
   json.update({{"threads", threads == 0 ? device.machine().processors : threads},
                {"runtime", fmt::format("{} {}", runtime.name(), runtime.version())},
                {"provider", runtime.provider().empty() ? "CPU" : runtime.provider()}});
+  if (!runtime.results_from().empty()) json["results_from"] = runtime.results_from();
   if (runtime.compute_capability() > 0)
     json.update({{"threads", nullptr}, {"compute_capability", runtime.compute_capability()}});
   return json;

@@ -16,6 +16,8 @@ std::string fallback_warning(const Runtime& runtime, const std::vector<Layer>& l
 /// The members "latency_ms", "throughput_qps", "runs", "spread" and "conditions".
 Json to_json(const Latency& latency);
 Json to_json(const std::vector<Layer>& layers);
+/// Those, with the layers, the warnings, and whatever else the tool told.
+Json to_json(const Measurement& found);
 /// How many layers of an engine only convert tensors, and their time.
 Json reformats_json(const std::vector<Layer>& layers);
 /// Whether so much of the time is in layers that an engine says nothing about, that it cannot be shared out.

@@ -7,14 +7,19 @@
 
 namespace planish {
 
-Referee::Referee(const Runtime& runtime, const Model& reference, const Dataset& data, MetricOptions metric)
-    : runtime_(runtime), reference_(reference), data_(data), options_(std::move(metric)) {}
+Referee::Referee(const Runtime& runtime, const Model& reference, const Dataset& data, MetricOptions metric,
+                 const Runtime* reference_runtime)
+    : runtime_(runtime),
+      reference_runtime_(reference_runtime ? *reference_runtime : runtime),
+      reference_(reference),
+      data_(data),
+      options_(std::move(metric)) {}
 
 Outputs Referee::reference_outputs(size_t index, const Feed& feed) {
   constexpr size_t most_kept_bytes = size_t{256} << 20;
   std::unique_lock lock(mutex_);
   if (const auto known = kept_.find(index); known != kept_.end()) return known->second;
-  if (!session_) session_ = runtime_.load(to_image(reference_), {.threads = 1});
+  if (!session_) session_ = reference_runtime_.load(to_image(reference_), {.threads = 1});
   const auto session = session_;
   lock.unlock();
 
@@ -46,7 +51,7 @@ void Referee::run(Session* build, Progress& progress, const std::vector<size_t>&
                   const Judging& judge) {
   const std::vector<size_t> indices = feeds.empty() ? feed_range(0, data_.size()) : feeds;
   const bool is_known = std::ranges::all_of(indices, [&](size_t index) { return kept_.contains(index); });
-  if (!is_known && !session_) session_ = runtime_.load(to_image(reference_), {.threads = 1});
+  if (!is_known && !session_) session_ = reference_runtime_.load(to_image(reference_), {.threads = 1});
   for_each_feed(
       data_, indices, {build, is_known ? nullptr : session_.get()}, [&](size_t position, const Feed& feed) {
         const size_t index = indices[position];

@@ -13,7 +13,9 @@ namespace planish {
 /// What it is given outlives it.
 class Referee {
  public:
-  Referee(const Runtime& runtime, const Model& reference, const Dataset& data, MetricOptions metric);
+  /// The float model runs on `reference_runtime`, if there is one.
+  Referee(const Runtime& runtime, const Model& reference, const Dataset& data, MetricOptions metric,
+          const Runtime* reference_runtime = nullptr);
 
   const Dataset& data() const { return data_; }
   /// Covers the samples and the metric, unless that is a function.
@@ -39,6 +41,7 @@ class Referee {
   Outputs reference_outputs(size_t index, const Feed& feed);
 
   const Runtime& runtime_;
+  const Runtime& reference_runtime_;
   const Model& reference_;
   const Dataset& data_;
   MetricOptions options_;

@@ -44,7 +44,7 @@ Json layers_json(const Units& units, const SearchResult& search, const Delivery&
 
   Json list = Json::array();
   for (const Kernel& kernel : delivery.placement.kernels()) {
-    if (kernel.role != Role::weighted && kernel.role != Role::floating) continue;
+    if (!kernel.is_layer()) continue;
     Json layer{{"id", kernel.id()},
                {"op", kernel.node->op},
                {"group", kernel.node->group ? kernel.node->group->name : ""},
@@ -111,11 +111,13 @@ Json make_report(const DeployOptions& options, const Bench& bench, const SampleP
               {"notes", job.plan().notes}};
   std::vector<std::string> warnings = doubts(delivery.build->latency.value_or(Latency{}));
   if (warnings.empty()) warnings = doubts(search.candidates[0].latency.value_or(Latency{}));
-  if (const std::string fallback = fallback_warning(bench.rig.judge(), delivery.profile); !fallback.empty())
+  if (const std::string fallback =
+          fallback_warning(bench.rig.measures() ? job.runtime() : bench.rig.judge(), delivery.profile);
+      !fallback.empty())
     warnings.push_back(fallback);
   if (is_mostly_opaque(delivery.profile))
     warnings.emplace_back(
-        "the engine hides many layers in one, so their own times and precisions are not known");
+        "the runtime hides many layers in one, so their own times and precisions are not known");
   for (const std::string& warning : warnings) {
     report["notes"].push_back(warning);
     progress.note(warning);

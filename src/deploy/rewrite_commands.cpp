@@ -3,7 +3,9 @@
 #include "base/error.h"
 #include "base/shell.h"
 #include "deploy/build_record.h"
+#include "deploy/cloud.h"
 #include "deploy/commands.h"
+#include "deploy/conversion.h"
 #include "deploy/engine_builder.h"
 #include "deploy/loading.h"
 #include "deploy/profiling.h"
@@ -15,11 +17,15 @@ namespace planish {
 namespace {
 
 // Its runtime may be of another version than this machine's, or use an accelerator.
-void check_on_device(const Job& job, std::vector<Finding>& findings) {
+void check_on_device(Job& job, std::vector<Finding>& findings) {
   if (std::ranges::count(findings, Finding::Severity::error, &Finding::severity) > 0) return;
   const Runtime& runtime = job.runtime();
   try {
-    if (!runtime.load(to_image(job.model()))->loading.falls_back) return;
+    std::optional<Conversion> conversion;
+    const auto converting = job.target().converter
+                                ? conversion.emplace(job, std::vector<const Dataset*>{}).through(runtime)
+                                : nullptr;
+    if (!(converting ? *converting : runtime).load(to_image(job.model()))->loading.falls_back) return;
     findings.push_back({.severity = Finding::Severity::warning,
                         .problem = runtime.provider() + " leaves nodes to the CPU",
                         .remedy = "`planish profile` lists them"});
@@ -64,10 +70,59 @@ Json write_engine(Job& job, const DataOptions& samples, const Path& output, Prog
           {"build_seconds", compiled.seconds}};
 }
 
+// Floats may differ by rounding. Codes may differ by a step in each layer, so a quantized file only has to
+// run.
+Json check_converted(const Job& job, const Model& source, const Tensor& bytes, Progress& progress) {
+  std::unique_ptr<Runtime> runtime;
+  try {
+    runtime = open_runtime(job.target().runtime, {});
+  } catch (const Error& error) {
+    progress.note(fmt::format("the file was not run: {}", error.what()));
+    return {{"compared", false}};
+  }
+  progress.begin("Checking against the original");
+  const auto session = runtime->load(image_of_file(bytes, source.label()));
+  if (!is_quantized(source)) return comparison_json(require_same_results(onnxruntime(), source, *session));
+  session->run(random_feed(session->signature().inputs, {}, 1, 1));
+  return {{"compared", false}};
+}
+
+Json write_converted(Job& job, const Path& output, Progress& progress) {
+  const Conversion conversion(job, {});
+  const Tensor bytes = conversion.convert(job.model());
+  Json result{{"size_bytes", bytes.bytes().size()}};
+  result.update(describe_ports(bytes));
+  const auto is_quantized_port = [](const Json& port) { return port.contains("scale"); };
+  if (job.settings().ports.type != DType::float32 &&
+      std::ranges::none_of(result["inputs"], is_quantized_port) &&
+      std::ranges::none_of(result["outputs"], is_quantized_port))
+    fail("no input or output of '{}' is quantized, so none can be {}; run `planish quantize` first",
+         job.original().label(), to_string(job.settings().ports.type));
+  result["check"] = check_converted(job, conversion.with_fixed_sizes(job.original()), bytes, progress);
+  progress.begin("Writing");
+  write_file(output, bytes.bytes());
+  return result;
+}
+
+Json compile_in_cloud(const JobOptions& options, const DeviceSettings& device, const Path& output,
+                      Progress& progress) {
+  refuse_to_overwrite(output, load_model(options.model).files);
+  require_writable(output);
+  Json request{{"do", "compile"},
+               {"artifact", options.model.string()},
+               {"target", options.target.empty() ? default_target : options.target},
+               {"output", output.string()},
+               {"shape", ""}};
+  for (const char* key : {"shape", "io_type", "io_layout"}) {
+    if (options.settings.contains(key)) request[key] = options.settings.at(key);
+  }
+  return ask_cloud(device, request, progress);
+}
+
 }  // namespace
 
 Json check(const JobOptions& options, Progress& progress) {
-  const Job job(options, progress);
+  Job job(options, progress);
   progress.begin("Checking");
   Json findings = Json::array();
   bool supported = true;
@@ -122,18 +177,25 @@ Json transform(const JobOptions& options, const Path& output, Progress& progress
 }
 
 Json compile(const QuantizeOptions& options, const Path& output, Progress& progress) {
+  if (const DeviceSettings device = find_device(options.job.device); device.is_in_cloud())
+    return compile_in_cloud(options.job, device, output, progress);
   JobOptions job_options = options.job;
   job_options.compiles = true;
   Job job(job_options, progress);
   refuse_to_overwrite(output, job.inputs());
   if (job.target().compiler && !is_engine(output))
     fail<UsageError>("an engine's name ends in .engine, .trt or .plan, unlike '{}'", output.string());
+  const auto& converter = job.target().converter;
+  if (converter && output.extension() != converter->extension)
+    fail<UsageError>("the file's name ends in {}, unlike '{}'", converter->extension, output.string());
+  if (!converter && is_tflite(output)) fail<UsageError>("a .tflite file needs --target litert");
   require_writable(output);
   // In a quantized model, where each node stands decides which kernels the runtime picks.
-  if (!is_quantized(job.model())) job.advance_to(Phase::lower);
+  if (!is_quantized(job.model()) && !converter) job.advance_to(Phase::lower);
   progress.begin("Compiling");
   Json result{{"output", output.string()}, {"target", job.plan().target}};
   result.update(job.target().compiler ? write_engine(job, options.calibration, output, progress)
+                : converter           ? write_converted(job, output, progress)
                                       : write_onnx(job, !options.job.device.empty(), output, progress));
   result["notes"] = job.plan().notes;
   return result;

@@ -18,8 +18,10 @@ class Rig {
  public:
   virtual ~Rig() = default;
 
-  /// Runs the ONNX models that steer the search, and the float model that all are compared with.
+  /// Runs the ONNX models that steer the search.
   virtual const Runtime& judge() const = 0;
+  /// Runs the float model that all are compared with.
+  virtual const Runtime& reference() const { return judge(); }
   /// How many more models it will compile. Empty if that costs nothing, and 0 if it cannot time any.
   virtual std::optional<int> builds_left() const = 0;
   virtual bool measures() const { return true; }
@@ -49,7 +51,7 @@ struct RigOptions {
   int max_builds = 6;
 };
 
-/// For a target whose runtime loads ONNX files.
+/// For a target whose runtime loads ONNX files, or files that Planish converts them to.
 std::unique_ptr<Rig> direct_rig(Job& job, const RigOptions& options, Progress& progress);
 /// For one that compiles engines. Without its compiler, the builds are only simulated.
 std::unique_ptr<Rig> engine_rig(Job& job, const RigOptions& options, Progress& progress);

@@ -4,6 +4,7 @@
 #include "base/output_folder.h"
 #include "base/parallel.h"
 #include "data/array_writer.h"
+#include "deploy/cloud.h"
 #include "deploy/commands.h"
 #include "deploy/engine_file.h"
 #include "deploy/evaluation.h"
@@ -55,12 +56,12 @@ Json eval(const RunOptions& options, const DataOptions& data_options, const Path
   const Runnable reference_file = reference.empty() ? Runnable{} : find_artifact(reference);
   const auto device = open_device_for(options.artifact, options.device, progress);
   auto session = load_for_results(*device, artifact, {.threads = 1});
-  // A device that runs engines need not have ONNX Runtime.
+  // A device that runs native files need not have ONNX Runtime.
   const auto here =
-      is_engine(options.artifact) && !is_engine(reference) ? open_device("", progress) : nullptr;
+      is_native(options.artifact) && !is_native(reference) ? open_device("", progress) : nullptr;
   const auto reference_session =
       reference.empty() ? nullptr : load_for_results(here ? *here : *device, reference_file, {.threads = 1});
-  if (reference_session && is_engine(options.artifact)) {
+  if (reference_session && is_native(options.artifact)) {
     Signature ports = reference_session->signature();
     ports.metadata = session->signature().metadata;
     session = standing_for(std::move(session), ports);
@@ -83,6 +84,8 @@ Json eval(const RunOptions& options, const DataOptions& data_options, const Path
 
 Json invoke(const RunOptions& options, const DataOptions& data_options, const Path& output,
             Progress& progress) {
+  if (const DeviceSettings settings = find_device(options.device); settings.is_in_cloud())
+    return invoke_in_cloud(settings, options.artifact, data_options, output, progress);
   progress.begin("Loading");
   const Runnable artifact = find_artifact(options.artifact);
   std::vector<Path> inputs = artifact.file.weight_files;

@@ -15,6 +15,8 @@ struct BuildSettings {
   std::optional<bool> half;
   /// As parse_shapes reads it.
   std::string shape;
+  PortOptions ports;
+  Dynamic dynamic = Dynamic::linear;
   Scheme scheme;
   Recovery recovery = parse_recovery("auto");
   /// How many samples calibration draws, and by which seed. Empty leaves the number to Planish.
@@ -25,8 +27,9 @@ struct BuildSettings {
 /// Throws a UsageError for an unknown key or value.
 BuildSettings parse_settings(const Settings& settings);
 
-/// Makes the settings ones that the target can run. Throws a UsageError if `given` asks for others.
-void fit_to_target(BuildSettings& settings, const Settings& given, const Target& target);
+/// Makes the settings ones that the target can run, and its kernels ones that they allow. Throws a UsageError
+/// if `given` asks for others.
+void fit_to_target(BuildSettings& settings, const Settings& given, Target& target);
 
 /// Every setting, the defaults too, so that a plan does not change when those do.
 Settings to_settings(const BuildSettings& settings);

@@ -28,7 +28,7 @@ Json count_layers(const Placement& placement) {
   int before = 0;
   Json in_float = Json::array();
   for (const Kernel& kernel : placement.kernels()) {
-    if (kernel.role != Role::weighted && kernel.role != Role::floating) continue;
+    if (!kernel.is_layer()) continue;
     if (kernel.is_int8()) {
       ++in_int8;
     } else if (was_quantized_before(kernel)) {

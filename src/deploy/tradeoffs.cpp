@@ -53,7 +53,7 @@ std::vector<size_t> sensitivity_feeds(const Bench& bench, const Tradeoffs& trade
                                       const std::vector<double>& products) {
   // An engine's time says nothing of its simulation's.
   constexpr double products_per_ms = 1e8;
-  const double run_ms = bench.rig.builds_left()
+  const double run_ms = bench.rig.builds_left() || !tradeoffs.is_measured
                             ? std::reduce(products.begin(), products.end()) / products_per_ms
                             : predicted_ms(tradeoffs, Choice(tradeoffs.units.size()));
   const double pass_ms = run_ms * static_cast<double>(tradeoffs.units.size());
@@ -172,10 +172,11 @@ Choice choice_for(const Job& job, const Units& units, const Requests& requests) 
 Tradeoffs measure_tradeoffs(const Bench& bench, const Units& units, const Recipe& widest, const Recipe& usual,
                             Progress& progress) {
   Tradeoffs tradeoffs{.is_measured = &widest != &usual || can_measure_times(bench.rig)};
-  if (tradeoffs.is_measured && bench.rig.builds_left())
+  if (tradeoffs.is_measured && (bench.rig.builds_left() || !bench.job.runtime().provider().empty()))
     tradeoffs.is_measured = !is_mostly_opaque(bench.rig.profile({bench.job.model()}));
-  const std::vector<double> products =
-      bench.rig.builds_left() ? count_products(bench, units) : std::vector<double>(units.size());
+  const std::vector<double> products = bench.rig.builds_left() || !tradeoffs.is_measured
+                                           ? count_products(bench, units)
+                                           : std::vector<double>(units.size());
   for (size_t unit = 0; unit < units.size(); ++unit) {
     const Kernel& layer = units.layer(unit);
     tradeoffs.units.push_back({.float_ms = products[unit],

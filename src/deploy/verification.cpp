@@ -16,7 +16,9 @@ double steps_from_simulation(const Runtime& runtime, const Model& build, const N
   if (result->uses.size() == 1 && result->uses[0].node->is("QuantizeLinear"))
     result = result->uses[0].node->output();
   const Feed input = replay.compute(build, codes);
-  const Artifact alone = to_image(extract(build, {&codes}, {result}));
+  Model part = extract(build, {&codes}, {result});
+  part.edit(*part.graph().inputs[0]).type.dims = to_dims(input[0].shape());
+  const Artifact alone = to_image(part);
   return steps_between(onnxruntime().load(alone, {.threads = 1, .optimize = false})->run(input)[0],
                        runtime.load(alone, {.threads = 1})->run(input)[0]);
 }
@@ -46,6 +48,8 @@ std::map<std::string, LayerCheck> check_layers(const Runtime& runtime, const Pla
     if (layer.integer) in_integers.insert(layer.name.substr(0, end));
   }
   std::map<std::string, LayerCheck> checks;
+  // An accelerator that takes many layers as one tells nothing of each.
+  if (std::ranges::any_of(profile, &Layer::is_opaque)) return {};
   for (const Kernel* kernel : placement.int8_layers())
     checks[kernel->id()].ran_in_integers = in_integers.contains(kernel->id());
 
@@ -54,6 +58,11 @@ std::map<std::string, LayerCheck> check_layers(const Runtime& runtime, const Pla
   for (const Node& node : build.graph().nodes) {
     const auto check = checks.find(node.name);
     if (check == checks.end()) continue;
+    // A dynamic layer has no codes to start from.
+    if (const Node* maker = node.inputs[0]->producer; !maker || !maker->is("DequantizeLinear")) {
+      progress.advance();
+      continue;
+    }
     try {
       check->second.steps_from_simulation = steps_from_simulation(runtime, build, node, replay);
     } catch (const Error& error) {

@@ -3,11 +3,13 @@
 
 #include "base/hash.h"
 #include "base/installation.h"
+#include "device/android/phone.h"
 #include "device/connection.h"
 #include "device/device.h"
 #include "device/protocol/lock.h"
 #include "device/protocol/wire.h"
 #include "device/queue/board.h"
+#include "runtime/litert/runtime.h"
 
 namespace planish {
 namespace {
@@ -235,12 +237,18 @@ Measurement RemoteRuntime::measure(const ModelFile& engine, const MeasureOptions
 
 std::unique_ptr<Device> open_agent(DeviceSettings settings, Progress& progress) {
   if (settings.scheme() == "hub") return open_board(std::move(settings), progress);
+  if (settings.scheme() == "adb") return open_phone(std::move(settings), progress);
+  if (settings.is_in_cloud())
+    fail<UsageError>(
+        "'{}' is in a cloud, where Planish can only compile, profile and invoke; do the rest without it",
+        settings.name);
   std::unique_ptr<TemporaryFolder> folder;
   if (settings.scheme() == "local") {
     std::string& timing_caches = settings.runtime.trtexec.timing_caches;
     if (settings.folder.empty() && timing_caches.empty()) timing_caches = cache_folder() / "timing-caches";
     if (settings.folder.empty()) settings.folder = (folder = std::make_unique<TemporaryFolder>())->path();
     if (settings.runtime.library.empty()) settings.runtime.library = onnxruntime_library();
+    if (settings.runtime.litert_library.empty()) settings.runtime.litert_library = litert::default_library();
   } else {
     progress.begin("Connecting");
   }

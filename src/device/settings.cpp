@@ -45,6 +45,12 @@ void for_each_member(Settings& settings, const Visit& visit) {
   visit("timing_caches", trtexec.timing_caches);
   visit("optimization_level", trtexec.optimization_level);
   visit("cuda_graph", trtexec.cuda_graph);
+  visit("litert_library", settings.runtime.litert_library);
+  visit("adb", settings.benchmark.adb);
+  visit("benchmark_model", settings.benchmark.program);
+  visit("delegate", settings.benchmark.delegate);
+  visit("benchmark_arguments", settings.benchmark.arguments);
+  visit("cloud_options", settings.cloud_options);
 }
 
 Json all_members(const DeviceSettings& settings) {
@@ -54,7 +60,7 @@ Json all_members(const DeviceSettings& settings) {
 }
 
 void change(DeviceSettings& settings, Json given) {
-  for (const char* key : {"provider_options", "session_options"}) {
+  for (const char* key : {"provider_options", "session_options", "cloud_options"}) {
     if (!given.contains(key) || !given[key].is_object()) continue;
     // ONNX Runtime wants text, where people write numbers and booleans.
     for (Json& value : given[key]) {
@@ -88,14 +94,20 @@ DeviceSettings checked(DeviceSettings settings) {
   // A host or user that starts with a dash would be an option to the programs that ssh starts.
   if (!matches(
           settings.address,
-          R"(local://|hub://\w[\w.-]*|slurm://|(ssh|slurm)://(\w[\w.@%-]*@)?(\w[\w.-]*|\[[\w:.%]+\])(:\d+)?)")) {
-    fail<UsageError>("'{}' is not an address; write ssh://USER@HOST:PORT, slurm://, hub://BOARD or local://",
-                     settings.address);
+          R"(local://|adb://([\w\[][\w.:\[\]-]*)?|(qaihub|aws)://\w[ -~]*|hub://\w[\w.-]*|slurm://|(ssh|slurm)://(\w[\w.@%-]*@)?(\w[\w.-]*|\[[\w:.%]+\])(:\d+)?)")) {
+    fail<UsageError>(
+        "'{}' is not an address; write ssh://USER@HOST:PORT, slurm://, hub://BOARD, adb://SERIAL, "
+        "qaihub://MODEL, aws://MODEL or local://",
+        settings.address);
   }
   if (settings.scheme() != "slurm" &&
       !(settings.partition.empty() && settings.gres.empty() && settings.srun_arguments.empty())) {
     fail<UsageError>("a partition, GRES and arguments for srun need a slurm:// address");
   }
+  litert::benchmark_flags(settings.benchmark, {});
+  if (settings.scheme() != "adb" && settings.scheme() != "aws" &&
+      !(settings.benchmark.delegate.empty() && settings.benchmark.arguments.empty()))
+    fail<UsageError>("a delegate and arguments for benchmark_model need an adb:// or aws:// address");
   for (const double timeout : {settings.timeout, settings.runtime.trtexec.timeout}) {
     if (!(timeout >= 1 && timeout <= 1e6))
       fail<UsageError>("a device's timeout must be 1 to 1000000 seconds, not {}", timeout);
@@ -181,6 +193,8 @@ void save_device(DeviceSettings settings) {
   if (fs::exists(file))
     fail("there is a device '{0}' already; run `planish device remove {0}` first", settings.name);
   if (!settings.ssh_config.empty()) settings.ssh_config = fs::absolute(InputFile(settings.ssh_config).path());
+  if (std::string& program = settings.benchmark.program; !program.empty())
+    program = fs::absolute(InputFile(program).path());
   Json json{{"format", format_name}, {"version", format_version}};
   json.update(describe(settings));
   json.erase("name");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "runtime/litert/benchmark.h"
 #include "runtime/runtime.h"
 
 namespace planish {
@@ -8,7 +9,8 @@ namespace planish {
 /// How to reach a device, and how to run models there. docs/devices.md describes each member.
 struct DeviceSettings {
   std::string name;
-  /// "ssh://[USER@]HOST[:PORT]", "slurm://[[USER@]LOGIN_HOST[:PORT]]" "hub://BOARD" or "local://".
+  /// "ssh://[USER@]HOST[:PORT]", "slurm://[[USER@]LOGIN_HOST[:PORT]]", "hub://BOARD", "adb://[SERIAL]",
+  /// "qaihub://MODEL", "aws://MODEL" or "local://".
   std::string address;
   std::string ssh_config;
   std::string partition;
@@ -21,11 +23,16 @@ struct DeviceSettings {
   double timeout = 600;
   bool calibrates = false;
   RuntimeSettings runtime;
+  litert::BenchmarkSettings benchmark;
+  KeyValues cloud_options;
   /// After this many seconds without a word from Planish, the agent frees the device. 0 goes by the address.
   double longest_silence = 0;
 
   std::string_view scheme() const { return std::string_view(address).substr(0, address.find("://")); }
   std::string_view host() const { return std::string_view(address).substr(scheme().size() + 3); }
+  bool is_in_cloud() const { return scheme() == "qaihub" || scheme() == "aws"; }
+  /// Whether the paths in `runtime` are this machine's.
+  bool runs_here() const { return scheme() == "local" || scheme() == "adb"; }
 };
 
 /// The members that differ from their defaults.

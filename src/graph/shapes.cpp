@@ -172,9 +172,22 @@ void infer_with_schema(Model& model, const Node& node, const onnx::OpSchema* sch
   }
 }
 
+void infer_channels_last(Model& model, const Node& node) {
+  Value input{.type = node.inputs[0]->type};
+  Dims& given = input.type.dims.value();
+  std::rotate(given.begin() + 1, given.end() - 1, given.end());
+  Node usual{Operation(node), node.inputs, node.outputs};
+  usual.domain.clear();
+  usual.inputs[0] = &input;
+  infer_node(model, usual);
+  if (auto& found = model.edit(*node.output()).type.dims)
+    std::rotate(found->begin() + 1, found->begin() + 2, found->end());
+}
+
 }  // namespace
 
 void infer_node(Model& model, const Node& node) {
+  if (node.domain == channels_last_domain) return infer_channels_last(model, node);
   const onnx::OpSchema* schema = find_schema(model, node);
   const bool inferable = schema && schema->has_type_and_shape_inference_function();
   for (size_t index = 0; index < node.outputs.size(); ++index) {

@@ -4,6 +4,10 @@
 
 namespace planish {
 
+/// A node of this domain is ONNX's operator of the same name, but its first operand and its result have their
+/// channels last. Its other operands and its attributes stay as they are. No such node is ever saved.
+inline constexpr std::string_view channels_last_domain = "planish.channels_last";
+
 /// Infers the type of every value from the model's inputs. Shapes that the file declares further in are not
 /// believed: they go stale when someone edits the inputs. Every dimension of a known rank ends up fixed or
 /// with a symbol, and equal symbols mean equal sizes.

@@ -1,5 +1,7 @@
 #include "hardware/description.h"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
 namespace planish {
@@ -21,6 +23,12 @@ Json to_json(const Finding& finding) {
           {"op", finding.op},
           {"problem", finding.problem},
           {"remedy", finding.remedy}};
+}
+
+std::string to_message(const Finding& finding, std::string_view target, std::string_view model) {
+  return fmt::format("{} cannot run '{}': {}{}; {}. `planish check` lists every such node", target, model,
+                     finding.node.empty() ? "" : fmt::format("{} node '{}': ", finding.op, finding.node),
+                     finding.problem, finding.remedy);
 }
 
 }  // namespace planish

@@ -24,6 +24,10 @@ struct Arithmetic {
   bool quantizes_layers_between_qdq = false;
   /// A depthwise 1 x 1 Conv is quicker than a Mul by one number for each channel.
   bool scales_channels_by_conv = false;
+  /// Weights have a zero point of 0.
+  bool needs_symmetric_weights = false;
+  /// The results of Sigmoid and Tanh have steps of 1/256 and 1/128.
+  bool fixes_output_scales = false;
 };
 
 /// What a target's compiler accepts and how it computes, on one family of processors.
@@ -52,5 +56,8 @@ struct Finding {
 };
 
 Json to_json(const Finding& finding);
+
+/// The text of the error for the first such finding.
+std::string to_message(const Finding& finding, std::string_view target, std::string_view model);
 
 }  // namespace planish

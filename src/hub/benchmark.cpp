@@ -47,6 +47,9 @@ struct Prepared {
 };
 
 Prepared prepare(Job& job, const BenchmarkOptions& options, Progress& progress) {
+  if (job.target().converter)
+    fail<UsageError>("`benchmark` is not for {}; `planish compile` and `planish profile` are",
+                     job.plan().target);
   if (!is_quantized(job.model())) job.advance_to(Phase::lower);
   Prepared prepared{job.model(),
                     {.kind = "profile",

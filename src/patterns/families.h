@@ -24,9 +24,6 @@ const Node* find_twin(const Node& node, const std::function<bool(const Node&)>& 
 /// A target, perhaps with 0 and -1, with which a Reshape gives `from` the dimensions `to`.
 std::optional<Integers> constant_target(const Value& from, const std::optional<Dims>& to);
 
-/// Empty unless the node is a Transpose whose order of axes is known and valid.
-std::optional<Integers> permutation(const Node* node);
-
 /// Refuses unless the opset has the operator, and runtimes have it for the type of `input`.
 Verdict can_recompose(const Match& match, const Value& input, std::string_view onnx_op, int64_t opset);
 

@@ -52,6 +52,17 @@ bool same_last_sizes(const Value& a, const Value& b, int64_t count);
 
 bool holds_floats(const Value& value);
 
+/// Empty unless the node is a Transpose whose order of axes is known and valid.
+std::optional<Integers> permutation(const Node* node);
+
+/// 0, 1, 2...
+Integers ascending(size_t count);
+/// The order of axes that undoes `order`.
+Integers inverse_of(const Integers& order);
+
+/// Whether the node is in no group, and each element of its result depends on one of each operand.
+bool is_elementwise(const Node* node);
+
 /// The axis counted from the front.
 inline int64_t from_front(int64_t axis, int64_t rank) { return axis < 0 ? axis + rank : axis; }
 

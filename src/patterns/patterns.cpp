@@ -15,6 +15,11 @@ Patterns simplification_patterns() {
   return all;
 }
 
+Patterns without(Patterns patterns, std::string_view name) {
+  std::erase_if(patterns, [&](const Pattern& pattern) { return pattern.name() == name; });
+  return patterns;
+}
+
 Verdict can_recompose(const Match& match, const Value& input, std::string_view onnx_op, int64_t opset) {
   if (input.type.dtype == DType::float64) {
     return Verdict::refuse(Why::unsupported_type, "runtimes compute {} in float32 at most, found float64",

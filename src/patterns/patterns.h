@@ -19,4 +19,20 @@ Patterns lowering_patterns();
 /// For targets in which a pool has an integer kernel or a quicker layout, and ReduceMean does not.
 Pattern spatial_mean_as_pool();
 
+/// For targets in which HardSigmoid and Mul have integer forms, and HardSwish does not. It and
+/// recompose-hard-swish undo each other.
+Pattern split_hard_swish();
+
+/// Writes out ONNX's own definition of each node that `wanted` holds for.
+Pattern spell_out_operator(std::function<bool(const Node&, int64_t opset)> wanted);
+
+/// Moves a Slice, or a Gather of one position, before the nodes whose other results it drops. Needs fixed
+/// sizes.
+Pattern compute_only_what_is_read();
+
+Pattern drop_unused_indices();
+
+/// All but those of that name.
+Patterns without(Patterns patterns, std::string_view name);
+
 }  // namespace planish

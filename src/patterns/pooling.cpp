@@ -1,3 +1,4 @@
+#include "patterns/layers.h"
 #include "patterns/patterns.h"
 #include "rewrite/rewriter.h"
 
@@ -18,6 +19,15 @@ Pattern spatial_mean_as_pool() {
         const Value* pooled = rewriter.op("GlobalAveragePool", {&match[x]});
         return Values{match.root().get<int64_t>("keepdims", 1) != 0 ? pooled
                                                                     : rewriter.op("Flatten", {pooled})};
+      });
+}
+
+Pattern drop_unused_indices() {
+  const Capture x{"x"};
+  const auto has_indices = [](const Value& result) { return result.producer->outputs.size() > 1; };
+  return Pattern("drop-unused-indices", max_pool(x).where(has_indices))
+      .replace([=](const Match& match, Rewriter& rewriter) {
+        return Values{rewriter.op("MaxPool", {&match[x]}, match.root().attributes)};
       });
 }
 

@@ -17,12 +17,6 @@ Expr transpose(const Expr& input) {
   });
 }
 
-Integers ascending(size_t count) {
-  Integers axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 Pattern merge() {
   return Pattern("merge-transposes", transpose(transpose(x).as(inner)))
       .sharing_inner_nodes()
@@ -58,17 +52,6 @@ Pattern swap_in_flat_batch() {
         const Value* reshaped = rewriter.op("Reshape", {&match[x], rewriter.integers(target)});
         return Values{rewriter.op("Transpose", {reshaped}, {{"perm", order}})};
       });
-}
-
-bool is_elementwise(const Node* node) {
-  return node && !node->group &&
-         is_any(*node,
-                {"Abs",         "Add",       "And",       "Cast", "Ceil", "Celu",     "Clip",       "Cos",
-                 "Div",         "Elu",       "Equal",     "Erf",  "Exp",  "Floor",    "Gelu",       "Greater",
-                 "HardSigmoid", "HardSwish", "LeakyRelu", "Less", "Log",  "Max",      "Min",        "Mish",
-                 "Mul",         "Neg",       "Not",       "Or",   "Pow",  "PRelu",    "Reciprocal", "Relu",
-                 "Round",       "Selu",      "Sigmoid",   "Sign", "Sin",  "Softplus", "Softsign",   "Sqrt",
-                 "Sub",         "Sum",       "Tanh",      "Where"});
 }
 
 bool may_carry_transpose(const Value* value) {
@@ -125,8 +108,7 @@ Verdict check_sinking(const Match& match) {
 // f(Transpose(a), c) = Transpose(f(a, c transposed back))
 Values sink(const Match& match, Rewriter& rewriter) {
   const auto& order = match.finding<Integers>();
-  Integers inverse(order.size());
-  for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+  const Integers inverse = inverse_of(order);
   Values inputs = match.root().inputs;
   for (const Value*& input : inputs) {
     if (!input) continue;
@@ -142,6 +124,31 @@ Values sink(const Match& match, Rewriter& rewriter) {
 }
 
 }  // namespace
+
+Integers ascending(size_t count) {
+  Integers axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Integers inverse_of(const Integers& order) {
+  Integers inverse(order.size());
+  for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
+bool is_elementwise(const Node* node) {
+  return node && !node->group &&
+         is_any(*node,
+                {"Abs",           "Add",     "And",         "Cast",      "Ceil",      "Celu",  "Clip",
+                 "Cos",           "Div",     "Elu",         "Equal",     "Erf",       "Exp",   "Floor",
+                 "Gelu",          "Greater", "HardSigmoid", "HardSwish", "LeakyRelu", "Less",  "Log",
+                 "Max",           "Min",     "Mish",        "Mul",       "Neg",       "Not",   "Or",
+                 "Pow",           "PRelu",   "Reciprocal",  "Relu",      "Round",     "Selu",  "Sigmoid",
+                 "Sign",          "Sin",     "Softplus",    "Softsign",  "Sqrt",      "Sub",   "Sum",
+                 "Tanh",          "Where",   "Xor",         "Mean",      "Mod",       "IsNaN", "LessOrEqual",
+                 "GreaterOrEqual"});
+}
 
 std::optional<Integers> permutation(const Node* node) {
   if (!node || !node->is("Transpose")) return std::nullopt;

@@ -44,6 +44,9 @@ std::vector<Kernel> find_kernels(const Model& model, const std::vector<KernelRul
     const KernelRule& rule = rules[&match.pattern() - patterns.data()];
     Kernel kernel{rule.role, rule.float_result, &match.node(kernel_main)};
     kernel.doubt = rule.doubt;
+    kernel.can_be_dynamic = rule.dynamic_from.has_value();
+    kernel.joins_scales = rule.joins_scales;
+    kernel.is_minor = rule.is_minor;
     kernel.adjustable = !kernel.node->is("ConvTranspose");
     if (match.has(kernel_bias)) kernel.bias_add = &match.node(kernel_bias);
     if (&match.root() != kernel.node && &match.root() != kernel.bias_add) kernel.clamp = &match.root();

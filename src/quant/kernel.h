@@ -19,6 +19,10 @@ enum class Role {
 /// What is quantized of a layer that stays in float, to study the effect of that alone.
 enum class Half { none, input, weights };
 
+/// Which layers quantize their float inputs as they run, where the target has such kernels. Each takes in
+/// those before it.
+enum class Dynamic { none, linear, all };
+
 /// Why a weighted kernel stays in float unless INT8 is asked for.
 struct Doubt {
   enum class Kind {
@@ -39,6 +43,13 @@ struct KernelRule {
   /// A weighted kernel that can write floats, as well as integers.
   bool float_result = false;
   Doubt doubt;
+  /// From this setting on, a weighted kernel that is given floats quantizes each row, or each picture, by its
+  /// own range, and writes floats.
+  std::optional<Dynamic> dynamic_from;
+  /// A rescaling kernel that wants its inputs on the scale of its result.
+  bool joins_scales = false;
+  /// A floating kernel without weights: the plan lists it, and counts of layers leave it out.
+  bool is_minor = false;
 };
 
 extern const Capture kernel_main;
@@ -57,14 +68,20 @@ struct Kernel {
   /// Accuracy recovery may change its weights.
   bool adjustable = true;
   Doubt doubt;
+  bool can_be_dynamic = false;
+  bool joins_scales = false;
+  bool is_minor = false;
 
   Precision precision = Precision::floating;
   Half half = Half::none;
+  bool is_dynamic = false;
   std::string reason;
 
   const std::string& id() const { return node->name; }
   bool is_int8() const { return precision == Precision::int8; }
-  bool has_integer_input() const { return is_int8() || half == Half::input; }
+  bool has_integer_input() const { return (is_int8() && !is_dynamic) || half == Half::input; }
+  bool is_layer() const { return role == Role::weighted || (role == Role::floating && !is_minor); }
+  bool writes_floats() const { return float_result || is_dynamic; }
   /// The activations that it reads.
   Values inputs() const;
   const Values& outputs() const { return (clamp ? clamp : bias_add ? bias_add : node)->outputs; }

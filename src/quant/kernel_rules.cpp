@@ -1,6 +1,25 @@
 #include "quant/kernel_rules.h"
 
+#include "patterns/layers.h"
+#include "quant/encoding.h"
+
 namespace planish {
+namespace {
+
+bool is_float32(const Value& value) { return value.type.dtype == DType::float32; }
+
+// Zero must be one of the codes of its sloping part.
+Expr hard_sigmoid(const Expr& input) {
+  return op("HardSigmoid", {input}).where([](const Value& result) {
+    const auto beta = result.producer->get<float>("beta", 0.5F);
+    return is_float32(result) && result.producer->get<float>("alpha", 0.2F) > 0 && beta >= 0 && beta <= 1;
+  });
+}
+
+// One number is exact on some grid whatever it is trained to.
+bool stays_exact(const Value& constant) { return !constant.is_variable || constant.constant()->size() == 1; }
+
+}  // namespace
 
 std::string weights_obstacle(const Node& node, int64_t opset) {
   // The first with a scale for each channel in Q/DQ.
@@ -47,6 +66,37 @@ KernelRule weighted_rule(const std::string& name, const Expr& expr, Obstacle obs
             return Verdict::accept_if(obstacle(match.node(kernel_main), match.opset()).empty());
           }),
           Role::weighted, float_result};
+}
+
+Expr clamped(const Expr& inner) { return one_of({clamp(inner), hard_sigmoid(inner), inner}); }
+
+KernelRule rescaling_rule(std::vector<std::string> ops, bool (*fits)(const Node&)) {
+  const auto is_fit = [fits](const Value& result) {
+    const Node& node = *result.producer;
+    const auto is_operand = [&](const Value* input) {
+      return !input->constant() || (!node.is("Concat") && stays_exact(*input) &&
+                                    Encoding::exact_for(input->constant()->values<float>()));
+    };
+    return is_float32(result) && std::ranges::all_of(node.inputs, is_operand) && fits(node);
+  };
+  return {
+      Pattern("int8-rescaling", clamped(op_among(std::move(ops), {rest()}).where(is_fit).as(kernel_main))),
+      Role::rescaling};
+}
+
+KernelRule lone_hard_sigmoid_rule() {
+  return {Pattern("int8-hard-sigmoid", hard_sigmoid(any_value()).as(kernel_main)), Role::rescaling};
+}
+
+KernelRule moving_rule(std::vector<std::string> ops, bool (*fits)(const Node&)) {
+  const auto is_fit = [fits](const Value& result) {
+    const Node& node = *result.producer;
+    return is_float32(result) && !(node.is("MaxPool") && node.output(1)) &&
+           node.get<std::string>("coordinate_transformation_mode", "") != "tf_crop_and_resize" && fits(node);
+  };
+  return {
+      Pattern("int8-moving", op_among(std::move(ops), {any_value(), rest()}).where(is_fit).as(kernel_main)),
+      Role::moving};
 }
 
 KernelRule without_integer_form(Obstacle obstacle) {

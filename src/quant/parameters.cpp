@@ -32,6 +32,12 @@ Range possible_range(const Value& tensor) {
   return {std::min(static_cast<float>(bounds->low), 0.0F), std::max(static_cast<float>(bounds->high), 0.0F)};
 }
 
+std::optional<Encoding> fixed_encoding(const Value& tensor) {
+  if (tensor.producer && tensor.producer->is("Sigmoid")) return Encoding{1.0F / 256, 0};
+  if (tensor.producer && tensor.producer->is("Tanh")) return Encoding{1.0F / 128, 128};
+  return std::nullopt;
+}
+
 // Values beyond the limits count as lying on them.
 Range range_of(const Value& tensor, Statistics statistics, const Range& limits, const RangeOptions& options) {
   if (tensor.producer && tensor.producer->is("HardSigmoid")) return {0, 1};
@@ -67,8 +73,10 @@ Parameters choose_parameters(const Placement& placement, const StatisticsTable& 
     const Value& tensor = *tensors[index];
     const auto given = limits.find(tensor.name);
     const Range limit = given == limits.end() ? telling_range(placement, tensor) : given->second;
-    parameters.activations.at(tensor.name) = Encoding::covering(
-        range_of(tensor, statistics.at(tensor.name), limit, options), options.bits, options.centred);
+    const auto fixed =
+        arithmetic.fixes_output_scales && options.bits == 8 ? fixed_encoding(tensor) : std::nullopt;
+    parameters.activations.at(tensor.name) = fixed.value_or(Encoding::covering(
+        range_of(tensor, statistics.at(tensor.name), limit, options), options.bits, options.centred));
   });
   for (const Value* tensor : placement.quantized_tensors()) {
     parameters.activations.emplace(tensor->name, parameters.encoding(placement, *tensor));

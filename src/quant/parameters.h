@@ -18,7 +18,7 @@ struct Parameters {
   }
   /// A scale of 1 for a layer that reads floats.
   Encoding input_encoding(const Placement& placement, const Kernel& layer) const {
-    return layer.is_int8() ? encoding(placement, *layer.node->inputs[0]) : Encoding{};
+    return layer.is_int8() && !layer.is_dynamic ? encoding(placement, *layer.node->inputs[0]) : Encoding{};
   }
 };
 

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "patterns/operands.h"
 #include "quant/weights.h"
 
 namespace planish {
@@ -13,6 +14,8 @@ namespace {
 
 // The reasons that Planish gives by itself.
 constexpr std::string_view has_kernel = "the target has an integer kernel for it";
+constexpr std::string_view has_dynamic_kernel =
+    "the target has an integer kernel for it, which takes and gives floats and finds its scale as it runs";
 constexpr std::string_view between_kernels = "it lies between integer kernels";
 constexpr std::string_view unlike_channels =
     "it makes an output whose channels differ too much in size to share a scale";
@@ -24,6 +27,7 @@ constexpr std::string_view no_integer_reader = "no integer kernel reads its resu
 void set(Kernel& kernel, Precision precision, std::string_view reason) {
   kernel.precision = precision;
   kernel.half = Half::none;
+  kernel.is_dynamic = kernel.can_be_dynamic && precision == Precision::int8;
   kernel.reason = reason;
 }
 
@@ -66,6 +70,7 @@ Placement::Placement(const Model& model, std::vector<Kernel> kernels, const Requ
       if (node) kernel_index_[node] = index;
     }
   }
+  find_nodes_before_weights();
   decide_weighted(requests);
   decide_followers(requests);
   decide_fused(requests);
@@ -93,15 +98,21 @@ std::vector<const Kernel*> Placement::layers_with_integer_weights() const {
   return layers;
 }
 
-void Placement::decide_weighted(const Requests& requests) {
-  std::unordered_set<const Node*> before_weights;
+void Placement::find_nodes_before_weights() {
   for (const Node& node : model_->graph().nodes | std::views::reverse) {
     const Kernel* kernel = kernel_of(&node);
-    if (!before_weights.contains(&node) &&
+    if (!before_weights_.contains(&node) &&
         !(kernel && kernel->role == Role::weighted && kernel->node == &node))
       continue;
-    for (const Value* input : dependencies(node)) before_weights.insert(input->producer);
+    for (const Value* input : dependencies(node)) before_weights_.insert(input->producer);
   }
+}
+
+bool Placement::needs_float_result(const Kernel& kernel) const {
+  return !before_weights_.contains(kernel.node) && has_unlike_channels(kernel);
+}
+
+void Placement::decide_weighted(const Requests& requests) {
   const bool all_are_small = std::ranges::none_of(kernels_, [](const Kernel& kernel) {
     return kernel.role == Role::weighted && kernel.doubt.kind == Doubt::Kind::none;
   });
@@ -112,17 +123,17 @@ void Placement::decide_weighted(const Requests& requests) {
     if (kernel.doubt.kind == Doubt::Kind::disputed ||
         (kernel.doubt.kind == Doubt::Kind::small && !all_are_small)) {
       set(kernel, Precision::floating, kernel.doubt.reason);
-    } else if (!kernel.float_result && !before_weights.contains(kernel.node) && has_unlike_channels(kernel)) {
+    } else if (!kernel.float_result && !kernel.can_be_dynamic && needs_float_result(kernel)) {
       set(kernel, Precision::floating, unlike_channels);
     } else {
-      set(kernel, Precision::int8, has_kernel);
+      set(kernel, Precision::int8, kernel.can_be_dynamic ? has_dynamic_kernel : has_kernel);
     }
   }
 }
 
 bool Placement::is_integer_already(const Value& value) const {
   const Kernel* maker = kernel_of(value.producer);
-  if (maker && maker->is_int8() && !maker->float_result) return true;
+  if (maker && maker->is_int8() && !maker->writes_floats()) return true;
   return std::ranges::any_of(value.uses, [&](const Use& use) {
     return reads_integers(use) && kernel_of(use.node)->role == Role::weighted;
   });
@@ -132,7 +143,13 @@ void Placement::decide_followers(const Requests& requests) {
   const auto is_free = [&](const Kernel& kernel) {
     return (kernel.role == Role::rescaling || kernel.role == Role::moving) && !requests.contains(kernel.id());
   };
-  for (Kernel& kernel : kernels_ | std::views::filter(is_free)) {
+  for (Kernel& kernel : kernels_) {
+    // Integers that are there already need no scaling as it runs.
+    if (kernel.is_dynamic && is_made_in_integers(*kernel.node->inputs[0]) && !needs_float_result(kernel)) {
+      kernel.is_dynamic = false;
+      if (kernel.reason == has_dynamic_kernel) kernel.reason = has_kernel;
+    }
+    if (!is_free(kernel)) continue;
     const Values inputs = kernel.inputs();
     const auto in_float =
         std::ranges::find_if(inputs, [&](const Value* input) { return !is_integer_already(*input); });
@@ -216,7 +233,8 @@ bool Placement::reads_integers(const Use& use) const {
 
 bool Placement::is_made_in_integers(const Value& value) const {
   const Kernel* maker = kernel_of(value.producer);
-  if (!maker || !maker->is_int8() || std::ranges::count(maker->outputs(), &value) == 0) return false;
+  if (!maker || !maker->is_int8() || maker->is_dynamic || std::ranges::count(maker->outputs(), &value) == 0)
+    return false;
   return !maker->float_result ||
          (!value.is_output() &&
           std::ranges::all_of(value.uses, std::bind_front(&Placement::reads_integers, this)));
@@ -237,6 +255,16 @@ Values Placement::quantized_tensors() const {
   return tensors;
 }
 
+Values Placement::dynamic_inputs() const {
+  Values tensors;
+  std::unordered_set<const Value*> listed;
+  for (const Kernel& kernel : kernels_) {
+    if (kernel.is_dynamic && listed.insert(kernel.node->inputs[0]).second)
+      tensors.push_back(kernel.node->inputs[0]);
+  }
+  return tensors;
+}
+
 // A compiler moves the Q after a Concat into its parts, so a part with another scale would be quantized
 // twice.
 const Value* Placement::last_quantized_whole(const Value& part) const {
@@ -250,6 +278,15 @@ const Value* Placement::last_quantized_whole(const Value& part) const {
   return nullptr;
 }
 
+// A part that has other readers, or a scale that its kernel dictates, keeps its own and is converted.
+const Value* Placement::joined_whole(const Value& part) const {
+  const Kernel* reader = part.uses.size() == 1 ? kernel_of(part.uses[0].node) : nullptr;
+  if (!reader || !reader->joins_scales || !reader->is_int8() || !is_made_in_integers(part) ||
+      is_any(*part.producer, {"Sigmoid", "HardSigmoid", "Tanh"}))
+    return nullptr;
+  return reader->outputs()[0];
+}
+
 const Value& Placement::range_source(const Value& value) const {
   if (const Value* whole = last_quantized_whole(value)) return *whole;
   const Value* source = &value;
@@ -257,7 +294,8 @@ const Value& Placement::range_source(const Value& value) const {
        (maker = kernel_of(source->producer)) && maker->is_int8() && maker->role == Role::moving;) {
     source = maker->node->inputs[0];
   }
-  return *source;
+  const Value* whole = joined_whole(*source);
+  return whole ? range_source(*whole) : *source;
 }
 
 Values Placement::tensors_to_calibrate() const {
@@ -278,7 +316,8 @@ std::vector<Decision> Placement::decisions() const {
 }
 
 std::optional<Precision> automatic_precision(std::string_view reason) {
-  if (reason == has_kernel || reason == between_kernels) return Precision::int8;
+  if (reason == has_kernel || reason == has_dynamic_kernel || reason == between_kernels)
+    return Precision::int8;
   if (reason == unlike_channels || reason == makes_output || reason == no_integer_reader ||
       reason == no_integer_maker || reason.starts_with(float_input)) {
     return Precision::floating;

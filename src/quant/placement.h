@@ -37,6 +37,8 @@ class Placement {
   /// Whether a use reads the value as integers.
   bool reads_integers(const Use& use) const;
 
+  /// What the dynamic layers read, each once.
+  Values dynamic_inputs() const;
   /// The tensors that are quantized, in the model's order.
   Values quantized_tensors() const;
   /// The tensor whose range decides that of `value`: itself, the one that moving kernels made it from, or a
@@ -48,6 +50,8 @@ class Placement {
   std::vector<Decision> decisions() const;
 
  private:
+  void find_nodes_before_weights();
+  bool needs_float_result(const Kernel& kernel) const;
   void decide_weighted(const Requests& requests);
   void decide_followers(const Requests& requests);
   bool is_integer_already(const Value& value) const;
@@ -55,10 +59,12 @@ class Placement {
   bool comes_from_integers(const Value& value) const;
   bool goes_to_integers(const Value& value) const;
   const Value* last_quantized_whole(const Value& part) const;
+  const Value* joined_whole(const Value& part) const;
 
   const Model* model_;
   std::vector<Kernel> kernels_;
   std::unordered_map<const Node*, size_t> kernel_index_;
+  std::unordered_set<const Node*> before_weights_;
 };
 
 /// The precision that a placement gives by itself with this reason; empty for the reason of a request.

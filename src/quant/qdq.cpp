@@ -13,8 +13,13 @@ constexpr float largest_fp8 = 448;
 // Edits a copy of the float model. Its arguments are parts of the original, which the placement refers to.
 class QdqWriter {
  public:
-  QdqWriter(const Placement& placement, const Parameters& parameters, const Arithmetic& arithmetic)
-      : placement_(placement), parameters_(parameters), arithmetic_(arithmetic), copy_(placement.model()) {}
+  QdqWriter(const Placement& placement, const Parameters& parameters, const Arithmetic& arithmetic,
+            Purpose purpose)
+      : placement_(placement),
+        parameters_(parameters),
+        arithmetic_(arithmetic),
+        purpose_(purpose),
+        copy_(placement.model()) {}
 
   Model write() && {
     for (const Value* tensor : placement_.quantized_tensors()) quantize_activation(*tensor);
@@ -24,7 +29,8 @@ class QdqWriter {
         if (kernel.half == Half::weights) quantize_weights(kernel);
       } else if (kernel.role == Role::weighted) {
         quantize_weights(kernel);
-        if (!arithmetic_.quantizes_inputs_only) separate_float_result(kernel);
+        if (kernel.float_result && !arithmetic_.quantizes_inputs_only) separate_float_result(kernel);
+        if (kernel.is_dynamic && purpose_ == Purpose::simulation) round_rows(kernel);
       } else if (kernel.role == Role::rescaling) {
         quantize_constants(kernel);
       }
@@ -163,7 +169,7 @@ class QdqWriter {
     if (node.is("MatMul") && !kernel.bias_add) return;
     const Node& adder = kernel.bias_add ? copy_[*kernel.bias_add] : node;
     const size_t operand = !kernel.bias_add ? 2 : adder.inputs[0]->constant() ? 0 : 1;
-    if (arithmetic_.quantizes_inputs_only || !kernel.is_int8())
+    if (arithmetic_.quantizes_inputs_only || !kernel.is_int8() || kernel.is_dynamic)
       return model_.set_input(adder, operand, constant(node.name + "/bias", Tensor::vector(bias)));
 
     const float input_scale = parameters_.encoding(placement_, *kernel.node->inputs[0]).scale;
@@ -177,6 +183,33 @@ class QdqWriter {
     model_.set_input(adder, operand,
                      dequantized(node, node.name + "/bias", Tensor::vector(steps).cast(DType::int32), scales,
                                  0, along(0)));
+  }
+
+  // As a dynamic kernel does: to 255 steps between zero and the extremes of each row, or of each picture.
+  void round_rows(const Kernel& kernel) {
+    constexpr int64_t first_with_axes_as_input = 18;
+    const Node& node = copy_[*kernel.node];
+    const Value* rows = node.inputs[0];
+    const auto step_of = [&](const std::string& op, Values inputs, Attributes attributes = {}) {
+      return emit(&node, op, node.name + "/rows/" + op, std::move(inputs), std::move(attributes));
+    };
+    const auto number = [&](float value) {
+      return constant(node.name + "/rows/number", Tensor::scalar(value));
+    };
+    const auto extreme = [&](const std::string& op) {
+      Shape last{-1};
+      for (int64_t axis = 1; node.is("Conv") && axis + 1 < kernel.weights().rank(); ++axis)
+        last.push_back(axis);
+      const Value* found =
+          model_.opset() >= first_with_axes_as_input
+              ? step_of("Reduce" + op, {rows, constant(node.name + "/rows/axes", Tensor::vector(last))})
+              : step_of("Reduce" + op, {rows}, {{"axes", last}});
+      return step_of(op, {found, number(op == "Max" ? smallest_scale : 0)});
+    };
+    const Value* step = step_of("Div", {step_of("Sub", {extreme("Max"), extreme("Min")}), number(255)});
+    const Value* rounded = step_of("Mul", {step_of("Round", {step_of("Div", {rows, step})}), step});
+    model_.edit(*rounded).type = kernel.node->inputs[0]->type;
+    model_.set_input(node, 0, rounded);
   }
 
   bool leads_to_integers(const Use& use) const {
@@ -261,14 +294,16 @@ class QdqWriter {
   const Placement& placement_;
   const Parameters& parameters_;
   const Arithmetic& arithmetic_;
+  Purpose purpose_;
   ModelCopy copy_;
   Model& model_ = copy_.model();
 };
 
 }  // namespace
 
-Model insert_qdq(const Placement& placement, const Parameters& parameters, const Arithmetic& arithmetic) {
-  return QdqWriter(placement, parameters, arithmetic).write();
+Model insert_qdq(const Placement& placement, const Parameters& parameters, const Arithmetic& arithmetic,
+                 Purpose purpose) {
+  return QdqWriter(placement, parameters, arithmetic, purpose).write();
 }
 
 }  // namespace planish

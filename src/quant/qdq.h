@@ -4,9 +4,14 @@
 
 namespace planish {
 
+/// A dynamic layer is delivered with quantized weights and a float input. A simulation spells its rounding
+/// out.
+enum class Purpose { delivery, simulation };
+
 /// The placement's model with QuantizeLinear and DequantizeLinear nodes around its INT8 kernels, and their
 /// weights as integers. Nodes keep their names, and a quantized tensor's name stays on the form that its
 /// readers get.
-Model insert_qdq(const Placement& placement, const Parameters& parameters, const Arithmetic& arithmetic);
+Model insert_qdq(const Placement& placement, const Parameters& parameters, const Arithmetic& arithmetic,
+                 Purpose purpose = Purpose::delivery);
 
 }  // namespace planish

@@ -106,7 +106,7 @@ class Maker {
   }
 
   double loss_of(const Placement& placement, const Parameters& parameters) const {
-    return shop_.loss(insert_qdq(placement, parameters, shop_.arithmetic), split_.check);
+    return shop_.loss(insert_qdq(placement, parameters, shop_.arithmetic, Purpose::simulation), split_.check);
   }
 
   // By more than the luck of a few dozen samples would make it.

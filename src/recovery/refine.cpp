@@ -15,7 +15,9 @@ namespace {
 
 // The most bytes that the quantized tensors of one sample take at once, as floats and as codes.
 size_t peak_bytes(const Runtime& runtime, const Placement& placement, const Dataset& data) {
-  const Values tensors = placement.quantized_tensors();
+  Values tensors = placement.quantized_tensors();
+  const Values dynamic = placement.dynamic_inputs();
+  tensors.insert(tensors.end(), dynamic.begin(), dynamic.end());
   std::unordered_map<const Value*, size_t> sizes;
   const auto counts = element_counts(runtime, placement.model(), tensors, data);
   for (size_t index = 0; index < tensors.size(); ++index)
@@ -48,11 +50,25 @@ Split thinned(const Split& split, size_t most) {
 }
 
 bool can_choose_clipping(const Placement& placement, const Value& tensor) {
-  const bool fixed = tensor.producer && (is_gate(*tensor.producer) || tensor.producer->is("Clip"));
+  const bool fixed = tensor.producer && (is_gate(*tensor.producer) || tensor.producer->is("Clip") ||
+                                         tensor.producer->is("Tanh"));
   const Kernel* maker = placement.kernel_of(tensor.producer);
-  const bool shared = maker && maker->role == Role::passing && tensor.producer->is("Concat");
+  const bool shared =
+      maker && (maker->role == Role::passing || maker->joins_scales) && tensor.producer->is("Concat");
   return !fixed && !shared && tensor.uses.size() == 1 && !tensor.is_output() &&
          &placement.range_source(tensor) == &tensor;
+}
+
+// The fit takes a step of its input for the size of what it cannot know.
+Encoding typical_row_encoding(const Kernel& kernel, const Tensor& input) {
+  const int64_t width = kernel.node->is("Conv") ? input.size() : kernel.input_channel_count();
+  const auto values = input.values<float>();
+  double reach = 0;
+  for (size_t first = 0; first < values.size(); first += width) {
+    const auto [low, high] = std::ranges::minmax(values.subspan(first, width));
+    reach += (high - low) * static_cast<double>(width) / static_cast<double>(values.size());
+  }
+  return Encoding::covering({0, static_cast<float>(reach)});
 }
 
 const Node& node_named(const Model& model, const std::string& name) {
@@ -82,7 +98,7 @@ std::map<std::string, double> refine(const Runtime& runtime, const Placement& pl
   progress.begin("Fitting layers", layers.size());
   std::map<std::string, double> ratios;
   const auto adopt = [&](const Kernel& kernel, const FittedLayer& layer) {
-    parameters.activations.at(kernel.node->inputs[0]->name) = layer.input;
+    if (!kernel.is_dynamic) parameters.activations.at(kernel.node->inputs[0]->name) = layer.input;
     parameters.weights.at(kernel.id()) = layer.fit.weights;
     ratios[kernel.id()] = layer.fit.snr_db;
     progress.advance();
@@ -110,7 +126,7 @@ std::map<std::string, double> refine(const Runtime& runtime, const Placement& pl
   for (const Kernel* kernel : layers) {
     const Value& input = *kernel->node->inputs[0];
     const std::vector<Tensor> floats = in_float.compute(placement.model(), input);
-    if (options.clipping && can_choose_clipping(placement, input)) {
+    if (options.clipping && !kernel->is_dynamic && can_choose_clipping(placement, input)) {
       Encoding& encoding = parameters.activations.at(input.name);
       const Encoding before = std::exchange(encoding, fit_clipping(*kernel, floats, positions, encoding));
       // The bias has to fit its 32 bits on the new scale.
@@ -119,10 +135,12 @@ std::map<std::string, double> refine(const Runtime& runtime, const Placement& pl
             *kernel, kernel->weights(),
             choose_grid(*kernel, kernel->weights(), encoding, options.fit.weights, options.fit.arithmetic));
     }
-    const Model model = insert_qdq(placement, parameters, options.fit.arithmetic);
+    const Model model = insert_qdq(placement, parameters, options.fit.arithmetic, Purpose::simulation);
+    const Value& read = *node_named(model, kernel->id()).inputs[0];
     const std::vector<Tensor> codes =
-        quantized.compute(model, *node_named(model, kernel->id()).inputs[0]->producer->inputs[0]);
-    const Encoding& encoding = parameters.encoding(placement, input);
+        quantized.compute(model, kernel->is_dynamic ? read : *read.producer->inputs[0]);
+    const Encoding encoding =
+        kernel->is_dynamic ? typical_row_encoding(*kernel, floats[0]) : parameters.encoding(placement, input);
     const FittedLayer fitted{encoding, fit_weights(*kernel, parameters.weights.at(kernel->id()),
                                                    {floats, codes, encoding, positions}, options.fit)};
     cache.add(fitted);

@@ -111,6 +111,9 @@ class Analysis {
   explicit Analysis(const Placement& placement) : placement_(placement) {
     for (const Kernel& kernel : placement.kernels()) links_[&kernel] = links_of(kernel);
     for (const Value* tensor : placement.quantized_tensors()) add(*tensor);
+    for (const Value* tensor : placement.dynamic_inputs()) {
+      if (!positions_.contains(tensor)) add(*tensor);
+    }
     for (const Kernel& kernel : placement.kernels()) {
       for (const Link& link : links_[&kernel]) join(link);
     }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "graph/io.h"
+#include "graph/shapes.h"
 
 namespace planish {
 namespace {
@@ -77,14 +78,11 @@ std::pair<Feed, std::vector<Tensor>> run_on_seeded_input(Session& session, const
   }
 }
 
-}  // namespace
-
-Comparison require_same_results(const Runtime& runtime, const Model& original, const Model& rewritten,
-                                const std::optional<Feed>& sample) {
-  // Each session holds a copy of the weights, so only one lives at a time.
-  const auto load = [&](const Model& model) {
-    return runtime.load(to_image(model, /*outlined=*/&model == &rewritten), {.optimize = false});
-  };
+// Each session holds a copy of the weights, so only one lives at a time.
+Comparison compare(const Runtime& runtime, const Model& original,
+                   const std::function<std::vector<Tensor>(const Feed&)>& run_other, double tolerance,
+                   std::string_view remedy, const std::optional<Feed>& sample) {
+  const auto load = [&](const Model& model) { return runtime.load(to_image(model), {.optimize = false}); };
   const Signature signature = original.signature();
   // One near tie can flip an ArgMax or a TopK, so a difference has to show on two inputs of three.
   int agreed = 0;
@@ -108,21 +106,37 @@ Comparison require_same_results(const Runtime& runtime, const Model& original, c
 
     Difference difference;
     try {
-      difference = largest_difference(expected, load(rewritten)->run(feed));
+      difference = largest_difference(expected, run_other(feed));
     } catch (const Error& error) {
       fail("rewriting broke the model, which is a fault in Planish: {}", error.what());
     }
-    if (difference.error <= tolerance_for(rewritten)) {
+    if (difference.error <= tolerance) {
       if (++agreed > differed) return {.error = difference.error};
     } else if (largest_difference(expected, load(original)->run(feed)).error > 0) {
       return {.skipped = "the original gives other results from run to run"};
     } else if (++differed == 2) {
-      fail(
-          "rewriting {} changed its output '{}' by {:.3g} of its range, which is a fault in Planish; "
-          "the step at fault can be turned off in a plan",
-          original.label(), signature.outputs[difference.output].name, difference.error);
+      fail("rewriting {} changed its output '{}' by {:.3g} of its range, which is a fault in Planish{}",
+           original.label(), signature.outputs[difference.output].name, difference.error, remedy);
     }
   }
+}
+
+}  // namespace
+
+Comparison require_same_results(const Runtime& runtime, const Model& original, const Model& rewritten,
+                                const std::optional<Feed>& sample) {
+  const auto run = [&](const Feed& feed) {
+    return runtime.load(to_image(rewritten, /*outlined=*/true), {.optimize = false})->run(feed);
+  };
+  return compare(runtime, original, run, tolerance_for(rewritten),
+                 "; the step at fault can be turned off in a plan", sample);
+}
+
+Comparison require_same_results(const Runtime& runtime, const Model& original, Session& converted) {
+  Model typed = original;
+  infer_shapes(typed);
+  return compare(runtime, original, std::bind_front(&Session::run, &converted), tolerance_for(typed), "",
+                 std::nullopt);
 }
 
 }  // namespace planish

@@ -18,4 +18,7 @@ struct Comparison {
 Comparison require_same_results(const Runtime& runtime, const Model& original, const Model& rewritten,
                                 const std::optional<Feed>& sample = std::nullopt);
 
+/// The same for a file of another runtime, which has the same ports.
+Comparison require_same_results(const Runtime& runtime, const Model& original, Session& converted);
+
 }  // namespace planish

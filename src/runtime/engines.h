@@ -43,9 +43,20 @@ struct MeasureOptions {
   /// Both are least amounts.
   double seconds = 1;
   size_t runs = 15;
-  bool warms_up = true;
+  size_t warmup_runs = 3;
   /// Also times each layer, in runs of their own.
   bool layers = false;
+  /// As for a session.
+  int threads = 0;
+};
+
+/// What an accelerator, or XNNPACK, took of a model.
+struct Delegation {
+  std::string delegate;
+  /// "full", "partial" or "none"; empty if it is not known.
+  std::string share;
+  /// The stretches of the model that it runs; 0 if that is not known.
+  size_t partitions = 0;
 };
 
 struct Measurement {
@@ -58,6 +69,10 @@ struct Measurement {
   /// As for Compiled.
   std::vector<std::string> command;
   std::vector<std::string> warnings;
+  /// Both are 0 where the tool does not say.
+  double first_run_ms = 0;
+  size_t peak_memory_bytes = 0;
+  Delegation delegation;
 };
 
 /// docs/devices.md describes each member.

@@ -7,6 +7,7 @@ namespace planish {
 struct Latency {
   double mean_ms = 0;
   double median_ms = 0;
+  /// Both are 0 where a tool does not say.
   double p90_ms = 0;
   double p99_ms = 0;
   /// Runs a second, one after another.
@@ -15,6 +16,8 @@ struct Latency {
   /// The range of the middle half of the runs, as a share of the median.
   double spread = 0;
   Conditions conditions;
+  /// `median_ms` repeats the mean.
+  bool is_mean_only = false;
 };
 
 /// A kernel of the graph that the runtime really executes.

@@ -34,6 +34,11 @@ struct ModelFile {
 
 using Artifact = std::variant<ModelFile, ModelImage>;
 
+/// A file of another format than ONNX that is held in memory.
+inline ModelImage image_of_file(Tensor bytes, std::string label) {
+  return {.weights = {{"file", std::move(bytes)}}, .label = std::move(label)};
+}
+
 /// A model may hold nodes `planish.runtime.Observe<slot = N>(float tensor) => (float scalar)`. Each hands
 /// its input to the session's observer while that is still in the processor's cache, provided that they stand
 /// in the reverse order of their inputs: ONNX Runtime works towards the last node without consumers first.
@@ -97,10 +102,12 @@ class Runtime {
   virtual std::unique_ptr<Session> load(const Artifact& artifact,
                                         const SessionOptions& options = {}) const = 0;
 
-  // Of a runtime that loads engines. The others throw.
+  // Of a runtime that loads files of its own format. The others throw.
   virtual Compiled compile(const ModelFile& model, const CompileOptions& options, Progress& progress) const;
   virtual Measurement measure(const ModelFile& engine, const MeasureOptions& options,
                               Progress& progress) const;
+  /// Where it computes results, if it only times models on its device.
+  virtual std::string results_from() const { return ""; }
   /// Of an NVIDIA GPU, as 8.7; otherwise 0.
   virtual double compute_capability() const { return 0; }
 };
@@ -116,6 +123,8 @@ struct RuntimeSettings {
   KeyValues provider_options;
   KeyValues session_options;
   TrtexecSettings trtexec;
+  /// As `library`, for LiteRT.
+  std::string litert_library;
 };
 
 /// On this machine. If it is not installed, the Error names the package to install.
@@ -133,9 +142,5 @@ const Runtime& literal_onnxruntime();
 /// The library that a process loads by default: $PLANISH_ONNXRUNTIME, or else a Python package's, or else
 /// the system's.
 std::string onnxruntime_library();
-
-/// Says where Python's `onnxruntime` package is (the folder that holds `capi`), for one that is not under
-/// installation_prefix(). Has no effect once the library is loaded.
-void set_onnxruntime_package(const Path& folder);
 
 }  // namespace planish

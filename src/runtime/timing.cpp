@@ -45,6 +45,12 @@ Latency latency_of(std::vector<double> times, const Conditions& conditions) {
   };
 }
 
+double trimmed_mean(std::vector<int64_t> times) {
+  std::ranges::sort(times);
+  const auto kept = std::span(times).subspan(times.size() / 4, times.size() - times.size() / 4 * 2);
+  return static_cast<double>(std::reduce(kept.begin(), kept.end())) / static_cast<double>(kept.size());
+}
+
 std::vector<std::string> doubts(const Latency& latency) {
   constexpr double widest_quiet_spread = 0.1;
   std::vector<std::string> found;
@@ -53,6 +59,7 @@ std::vector<std::string> doubts(const Latency& latency) {
         fmt::format("the timing is noisy: the middle half of the runs spans {:.0f}% of the median",
                     100 * latency.spread));
   }
+  if (latency.is_mean_only) found.emplace_back("the tool gives no median, so the mean stands in for it");
   if (latency.conditions.throttled) found.emplace_back("the processors were throttled during the timing");
   return found;
 }

@@ -12,6 +12,10 @@ namespace planish {
 /// Of runs that took these milliseconds; there is at least one.
 Latency latency_of(std::vector<double> times, const Conditions& conditions);
 
+/// Of a kernel's times. One pause by the scheduler is a hundred times as long as many a kernel, so the
+/// extremes are left out.
+double trimmed_mean(std::vector<int64_t> times);
+
 /// Why the figures may not hold: noise, or throttling.
 std::vector<std::string> doubts(const Latency& latency);
 
@@ -23,6 +27,11 @@ struct TimingOptions {
   /// Ends the measurement early.
   size_t max_runs = SIZE_MAX;
 };
+
+/// For a session that records its kernels' times, beside a timing of that many seconds.
+inline TimingOptions profiling_runs(double seconds) {
+  return {.seconds = std::min(seconds, 3.0), .min_runs = 3, .warmup_runs = 2, .max_runs = 30};
+}
 
 /// The latency of each session on `feed`. They take turns in short blocks, so that drift in the machine
 /// hits all alike while each still finds its own data in the caches, as in real use.

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "targets/litert/target.h"
 #include "targets/onnxruntime/target.h"
 #include "targets/tensorrt/target.h"
 
@@ -12,6 +13,7 @@ namespace planish {
 
 Target make_target(std::string_view name, Processor processor, std::string_view version, bool fp8) {
   static const std::map<std::string_view, Target (*)(Processor, std::string_view, bool)> registry{
+      {"litert", litert_target},
       {"onnxruntime", onnxruntime_target},
       {"tensorrt", tensorrt_target},
   };

@@ -25,6 +25,22 @@ struct Compiler {
   std::function<std::vector<std::string>(const Path& model, const CompileOptions&)> command;
 };
 
+/// The inputs and outputs of a converted file, where they differ from the model's.
+struct PortOptions {
+  /// int8 or uint8 for those that are quantized.
+  DType type = DType::float32;
+  /// For those with four axes.
+  bool channels_last = false;
+};
+
+/// Of a target whose runtime loads files of its own format, which Planish writes.
+struct Converter {
+  std::string extension;
+  /// Of a float or Q/DQ model whose inputs have fixed sizes. Throws, naming the node, if one has no form
+  /// there.
+  std::function<Tensor(const Model&, const PortOptions&)> convert;
+};
+
 /// A description plus patterns: all that the pipeline knows of a runtime.
 struct Target {
   Description description;
@@ -37,6 +53,7 @@ struct Target {
   /// Its name for open_runtime.
   std::string runtime;
   std::optional<Compiler> compiler;
+  std::optional<Converter> converter;
 };
 
 inline constexpr std::string_view default_target = "onnxruntime";

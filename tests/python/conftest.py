@@ -1,7 +1,7 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "command_support", "device_support", "hub_support", "tensorrt_support", "torch_support"
+    "command_support", "device_support", "hub_support", "litert_support", "tensorrt_support", "torch_support"
 )
 
 

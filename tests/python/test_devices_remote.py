@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import ai_edge_litert
 import numpy as np
 import onnx
 import onnxruntime
@@ -72,6 +73,23 @@ def test_engines_are_built_timed_and_run_on_a_device_without_onnx_runtime(sshd, 
     assert timed["latency_ms"]["median"] == result["delivered"]["latency_ms"]["median"]
     judged = report("eval", "out/model.engine", "--data", "samples.npz", "--reference", "model.onnx", *board)
     assert (judged["top1"], judged["samples"]) == (result["evaluation"]["top1"], 64)
+    assert_nothing_left(sshd.work)
+
+
+def test_litert_runs_on_the_device(sshd):
+    sshd.add("--litert-library", Path(ai_edge_litert.__file__).parent, "--library", "/none")
+    save_wide_model()
+    board = ["--device", "board"]
+    deploying = ["deploy", "model.onnx", "--target", "litert", "--calib", "samples.npy", "--max-drop", 5]
+    result = report(*deploying, *board, "-o", "out")
+    assert (result["device"]["name"], result["device"]["runtime"]) == (
+        "board",
+        f"litert {ai_edge_litert.__version__}",
+    )
+    assert any(candidate["int8_layers"] == 3 for candidate in result["candidates"])
+    assert report("profile", "out/model.tflite", "--runs", 3, *board)["delegation"]["share"] == "full"
+    judging = ["eval", "out/model.tflite", "--data", "samples.npy", "--reference", "model.onnx"]
+    assert report(*judging, *board)["outputs"] == report(*judging)["outputs"]
     assert_nothing_left(sshd.work)
 
 

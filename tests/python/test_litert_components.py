@@ -6,6 +6,7 @@ import numpy as np
 import planish
 import pytest
 from command_support import run, save_classifier
+from litert_support import Phones
 from planish.compile import ONNXRuntimeCompiler, TFLiteCompiledModel, TFLiteCompiler
 from planish.core import Device, DeviceFarmConfig, HubContext, LiteRTConfig, QAIHubConfig
 from planish.invoke import TFLiteInvoker
@@ -51,14 +52,15 @@ def test_the_ports_have_the_type_and_layout_asked_for(samples, options, dtype, s
     assert (port["dtype"], list(port["shape"])) == (dtype, shape)
 
 
-def test_benchmark_params_win_and_are_recorded(samples):
-    ctx = HubContext(devices=[Device("local", configs=[LiteRTConfig(delegate="gpu")])])
+def test_benchmark_params_win_and_are_recorded(samples, tmp_path):
+    Phones(tmp_path / "phone").add()
+    ctx = HubContext(devices=[Device("phone", configs=[LiteRTConfig(delegate="gpu")])])
     model = TFLiteCompiler().run(ctx, "model.onnx", device=Device("local"))
     params = TFLiteBenchmarkParams(num_threads=1, num_runs=7, enable_op_profiling=False, delegate="none")
     result = TFLiteProfiler(seconds=5, benchmark_params=params).run(ctx, model)
     details = result.details
     assert (details["runs"], details["device"]["threads"], details["layers"]) == (7, 1, [])
-    assert result.devices["local"].settings["delegate"] == "none"
+    assert result.devices["phone"].settings["delegate"] == "none"
     assert result.run_log.params["runs"] == "7"
     assert "seconds" not in result.run_log.params
 

@@ -4,7 +4,7 @@ import json
 import sys
 
 from .._core import Error, UsageError
-from ..importer.__main__ import _take_over
+from .._streams import take_over
 from . import serve
 from .watch import Interrupted
 
@@ -21,7 +21,7 @@ def _parse(arguments: list[str]) -> dict[str, object]:
 
 def main() -> int:
     # The clients print and log as they like, signed addresses included.
-    out, err = _take_over(1), _take_over(2)
+    out, err = take_over(1), take_over(2)
     try:
         result, status = serve(_parse(sys.argv[1:]), lambda text: print(text, file=err)), 0
     except Error as error:

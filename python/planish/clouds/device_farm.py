@@ -239,12 +239,10 @@ class DeviceFarm(Cloud):
             passes[_LAYERS_LOG] = _core.benchmark_flags(device, *counts, True)
         run = self._measure(model, benchmark, passes)
         logs = self._logs(run)
-        figures = _core.read_benchmark_log(logs[_TIMING_LOG], model, device)
+        figures = _core.read_benchmark_log(logs[_TIMING_LOG], model)
         if _LAYERS_LOG in passes:
             try:
-                figures["layers"] = _core.read_benchmark_log(logs.get(_LAYERS_LOG, ""), model, device)[
-                    "layers"
-                ]
+                figures["layers"] = _core.read_benchmark_log(logs.get(_LAYERS_LOG, ""), model)["layers"]
             except Error as error:
                 figures["warnings"].append(f"the layers were not timed: {error}")
         if run.get("result") != "PASSED":

@@ -2,20 +2,12 @@
 
 import argparse
 import json
-import os
 import signal
 import sys
-from typing import Any, TextIO
+from typing import Any
 
+from .._streams import take_over
 from . import ModelImportError, import_model
-
-
-def _take_over(descriptor: int) -> TextIO:
-    """Return the only stream that still reaches `descriptor`; the libraries, native ones too, go unheard."""
-    stream = os.fdopen(os.dup(descriptor), "w", buffering=1, errors="backslashreplace")
-    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), descriptor)
-    return stream
 
 
 def _to_text(summary: dict[str, Any]) -> str:
@@ -40,7 +32,7 @@ def main() -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args()
 
-    out, err = _take_over(1), _take_over(2)
+    out, err = take_over(1), take_over(2)
     received: list[int] = []
 
     # Unwinding removes the half-written file.

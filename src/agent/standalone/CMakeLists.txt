@@ -7,7 +7,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 cmake_path(SET source NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB sources CONFIGURE_DEPENDS ${source}/agent/*.cpp ${source}/device/protocol/*.cpp ${source}/runtime/*.cpp
      ${source}/runtime/*/*.cpp)
-foreach(name cache dtype files hash installation parallel process progress signature tensor)
+foreach(name cache dtype files hash installation parallel process progress signature tensor transpose)
   list(APPEND sources ${source}/base/${name}.cpp)
 endforeach()
 

@@ -59,7 +59,8 @@ function showSummary() {
   byId("model").textContent = report.model;
   const hardware = () => (device.threads ? `${device.processor}, ${device.threads} threads` : device.host);
   byId("context").textContent = device
-    ? `${device.runtime} (${device.provider}) on ${device.name}: ${hardware()}`
+    ? `${device.runtime} (${device.provider}) on ${device.name}: ${hardware()}` +
+      (device.results_from ? `. Accuracy was measured on ${device.results_from}` : "")
     : `For ${report.target} ${report.settings.target_version}, simulated with ONNX Runtime`;
   byId("verdict").textContent = verdict.text;
   byId("verdict").classList.toggle("quantized", verdict.quantized && !verdict.contradicted);

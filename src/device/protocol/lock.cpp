@@ -55,9 +55,10 @@ std::string this_holder() {
   return fmt::format("{}@{} (process {})", user ? user->pw_name : "someone", system.nodename, ::getpid());
 }
 
-MachineLock::MachineLock(const std::string& holder, Progress& progress) {
+MachineLock::MachineLock(const std::string& holder, Progress& progress, const std::string& attached) {
   const char* chosen = std::getenv("PLANISH_LOCK");
-  const Path path = chosen && *chosen ? chosen : "/tmp/planish-device.lock";
+  Path path = chosen && *chosen ? chosen : "/tmp/planish-device.lock";
+  if (!attached.empty()) path += "." + attached;
   descriptor_ = open_shared(path);
   try {
     for (std::string told; ::flock(descriptor_, LOCK_EX | LOCK_NB) != 0;) {

@@ -13,8 +13,9 @@ std::string this_holder();
 /// It ends with the process, however that ends.
 class MachineLock {
  public:
-  /// Waits for it, and tells `progress` who holds it.
-  MachineLock(const std::string& holder, Progress& progress);
+  /// Waits for it, and tells `progress` who holds it. What is `attached` to the machine has a lock of its
+  /// own.
+  MachineLock(const std::string& holder, Progress& progress, const std::string& attached = "");
   MachineLock(const MachineLock&) = delete;
   MachineLock& operator=(const MachineLock&) = delete;
   ~MachineLock();

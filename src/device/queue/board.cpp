@@ -191,6 +191,8 @@ class Board final : public Device {
   const Machine& machine() const override { return machine_; }
 
   const Runtime& runtime(const std::string& name) override {
+    if (!description_.at("runtimes").contains(name))
+      fail("a queued board does not run {}; reach it over SSH instead", name);
     const Json& facts = description_.at("runtimes").at(name);
     if (facts.contains("error")) fail("board '{}': {}", settings().host(), facts["error"].get<std::string>());
     return runtimes_.try_emplace(name, jobs_, name, facts).first->second;

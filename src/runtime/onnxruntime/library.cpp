@@ -4,10 +4,10 @@
 
 #include <charconv>
 #include <cstdlib>
-#include <mutex>
 
 #include "base/installation.h"
 #include "runtime/onnxruntime/messages.h"
+#include "runtime/packages.h"
 #include "runtime/runtime.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -23,34 +23,9 @@ constexpr std::string_view remedy =
     "Run `pip install onnxruntime` (1.19 or later), or name a libonnxruntime.so by PLANISH_ONNXRUNTIME "
     "or a device's --library";
 
-std::mutex package_mutex;
-Path named_package;
-
-std::vector<Path> entries_starting_with(const Path& folder, std::string_view start) {
-  std::vector<Path> found;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
-    if (entry.path().filename().string().starts_with(start)) found.push_back(entry.path());
-  }
-  std::ranges::sort(found, std::greater{});
-  return found;
-}
-
 std::string library_in(const Path& package) {
   const auto files = entries_starting_with(package / "capi", "libonnxruntime.so.");
   return files.empty() ? "" : files.front();
-}
-
-// Where pip installs: beside Planish, into an active environment, for the user, and for the system.
-std::vector<Path> python_prefixes() {
-  std::vector<Path> prefixes{installation_prefix()};
-  for (const auto& [variable, below] :
-       {std::pair{"VIRTUAL_ENV", ""}, {"CONDA_PREFIX", ""}, {"HOME", ".local"}}) {
-    if (const char* folder = std::getenv(variable); folder && *folder)
-      prefixes.push_back(Path(folder) / below);
-  }
-  prefixes.insert(prefixes.end(), {"/usr/local", "/usr"});
-  return prefixes;
 }
 
 void discard_log(void*, OrtLoggingLevel, const char*, const char*, const char*, const char*) {}
@@ -88,24 +63,11 @@ ort::Library open_library(const std::string& wanted) {
 
 std::string onnxruntime_library() {
   if (const char* chosen = std::getenv("PLANISH_ONNXRUNTIME"); chosen && *chosen) return chosen;
-  std::vector<Path> packages;
-  if (const std::scoped_lock lock(package_mutex); !named_package.empty()) packages.push_back(named_package);
-  for (const Path& prefix : python_prefixes()) {
-    for (const Path& python : entries_starting_with(prefix / "lib", "python3")) {
-      for (const char* site : {"site-packages", "dist-packages"})
-        packages.push_back(python / site / "onnxruntime");
-    }
-  }
-  for (const Path& package : packages) {
+  for (const Path& package : python_packages("onnxruntime")) {
     if (std::string file = library_in(package); !file.empty()) return file;
   }
   const Path beside = installation_prefix() / "lib/libonnxruntime.so.1";
   return std::filesystem::exists(beside) ? beside : beside.filename();
-}
-
-void set_onnxruntime_package(const Path& folder) {
-  const std::scoped_lock lock(package_mutex);
-  named_package = folder;
 }
 
 const ort::Library& ort::library(const std::string& wanted) {

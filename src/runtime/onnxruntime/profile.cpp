@@ -8,6 +8,8 @@
 #include <numeric>
 
 #include "runtime/onnxruntime/library.h"
+#include "runtime/text.h"
+#include "runtime/timing.h"
 
 namespace planish::ort {
 namespace {
@@ -19,11 +21,6 @@ constexpr std::string_view kernel_suffix = "_kernel_time";
 std::string_view after(std::string_view text, std::string_view mark) {
   const size_t found = text.find(mark);
   return found == std::string_view::npos ? std::string_view{} : text.substr(found + mark.size());
-}
-
-std::string_view between(std::string_view text, std::string_view start, std::string_view end) {
-  text = after(text, start);
-  return text.substr(0, text.find(end));
 }
 
 int64_t number_after(std::string_view text, std::string_view mark) {
@@ -70,13 +67,6 @@ void add_kernel(std::vector<Kernel>& run, std::string_view event, std::string_vi
     kernel.own_us = std::max<int64_t>(kernel.own_us - inner->own_us, 0);
   }
   run.push_back(kernel);
-}
-
-// One pause by the scheduler is a hundred times as long as many a kernel, so the extremes are left out.
-double trimmed_mean(std::vector<int64_t> times) {
-  std::ranges::sort(times);
-  const auto kept = std::span(times).subspan(times.size() / 4, times.size() - times.size() / 4 * 2);
-  return static_cast<double>(std::reduce(kept.begin(), kept.end())) / static_cast<double>(kept.size());
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ class OnnxSession final : public Session {
   const Signature& signature() const override { return signature_; }
 
   std::vector<Tensor> run(const Feed& feed) override {
-    check_feed(feed);
+    require_fitting(signature_.inputs, feed, label_);
     try {
       return execute(feed);
     } catch (const Failure& failure) {
@@ -132,26 +132,6 @@ class OnnxSession final : public Session {
     for (const auto& [key, value] : entries)
       check(api().AddSessionConfigEntry(settings, key.c_str(), value.c_str()));
     return owner;
-  }
-
-  void check_feed(const Feed& feed) const {
-    const std::vector<Port>& inputs = signature_.inputs;
-    if (feed.size() != inputs.size()) {
-      fail("{} needs one tensor for each of its inputs ({}), found {}", label_,
-           fmt::join(inputs | std::views::transform(&Port::name), ", "), feed.size());
-    }
-    for (size_t index = 0; index < feed.size(); ++index) {
-      const auto& [name, type] = inputs[index];
-      const Tensor& given = feed[index];
-      if (type.dtype != DType::undefined && given.dtype() != type.dtype) {
-        fail("input '{}' of {} takes {} elements, found {}", name, label_, to_string(type.dtype),
-             to_string(given.dtype()));
-      }
-      if (!type.admits(given.shape())) {
-        fail("input '{}' of {} has shape {}, found {}", name, label_, to_string(*type.dims),
-             to_string(given.shape()));
-      }
-    }
   }
 
   std::vector<Tensor> execute(const Feed& feed) {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/tensorrt/text.h"
+#include "runtime/text.h"
 
 namespace planish::tensorrt {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "runtime/tensorrt/text.h"
+#include "runtime/text.h"
 
 namespace planish::tensorrt {
 namespace {

@@ -9,7 +9,7 @@
 #include "runtime/tensorrt/console.h"
 #include "runtime/tensorrt/exports.h"
 #include "runtime/tensorrt/session.h"
-#include "runtime/tensorrt/text.h"
+#include "runtime/text.h"
 #include "runtime/timing.h"
 
 namespace planish::tensorrt {
@@ -107,7 +107,7 @@ class TensorRt final : public Runtime {
     const auto file = [&](const char* name) { return (folder.path() / name).string(); };
     Words flags = timing_flags(major(), settings_.cuda_graph, options.clock != Clock::compute);
     append(flags,
-           {fmt::format("--warmUp={}", options.warms_up ? 500 : 0),
+           {fmt::format("--warmUp={}", options.warmup_runs > 0 ? 500 : 0),
             fmt::format("--duration={}", options.seconds), fmt::format("--iterations={}", options.runs)});
     // Otherwise the copies of one run overlap with the next.
     if (options.clock == Clock::wall) flags.emplace_back("--exposeDMA");

@@ -18,16 +18,6 @@ Pattern plain_average_pool() {
       });
 }
 
-// The runtime does the same when it loads a float model. Both parts have an integer form.
-Pattern split_hard_swish() {
-  const Capture x{"x"};
-  return Pattern("split-hard-swish", op("HardSwish", {x}))
-      .replace([=](const Match& match, Rewriter& rewriter) {
-        const Value* gate = rewriter.op("HardSigmoid", {&match[x]}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
-        return Values{rewriter.op("Mul", {&match[x], gate})};
-      });
-}
-
 }  // namespace
 
 Patterns onnxruntime_conversions() {

@@ -27,9 +27,7 @@ Target onnxruntime_target(Processor processor, std::string_view version, bool fp
   if (fp8) fail<UsageError>("onnxruntime has no FP8 kernels; that precision is for --target tensorrt");
   // Opset 20 has Gelu, and loads in ONNX Runtime 1.17 and later.
   const Description description{"onnxruntime", processor, 20, arithmetic_on(processor)};
-  Patterns lower = simplification_patterns();
-  // It would undo split-hard-swish.
-  std::erase_if(lower, [](const Pattern& pattern) { return pattern.name() == "recompose-hard-swish"; });
+  Patterns lower = without(simplification_patterns(), "recompose-hard-swish");
   for (const Patterns& more : {lowering_patterns(), onnxruntime_conversions()})
     lower.insert(lower.end(), more.begin(), more.end());
   return {.description = description,

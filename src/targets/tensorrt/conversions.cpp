@@ -1,6 +1,6 @@
-#include "graph/function_body.h"
 #include "patterns/layers.h"
 #include "patterns/operands.h"
+#include "patterns/patterns.h"
 #include "targets/tensorrt/target.h"
 
 namespace planish::tensorrt {
@@ -47,14 +47,6 @@ Pattern pool_of_one_pixel() {
       .replace(by(x));
 }
 
-Pattern unused_indices() {
-  const auto has_indices = [](const Value& result) { return result.producer->outputs.size() > 1; };
-  return Pattern("drop-unused-indices", max_pool(x).where(has_indices))
-      .replace([](const Match& match, Rewriter& rewriter) {
-        return Values{rewriter.op("MaxPool", {&match[x]}, match.root().attributes)};
-      });
-}
-
 // Without a mask no row is empty, and the guard would keep TensorRT from fusing the attention.
 Pattern idle_softmax_guard() {
   const Expr softmax = op("Softmax", {optionally(rescaled, op("MatMul", {rest()}))}).as(weights);
@@ -82,49 +74,20 @@ Pattern scale_on_queries() {
       });
 }
 
-Values copy_body(const Match& match, Rewriter& rewriter) {
-  const Graph& body = match.finding<Model>().graph();
-  Model::Counterparts copies{{nullptr, nullptr}};
-  auto input = body.inputs.begin();
-  for (const Value* given : match.root().inputs) {
-    if (given) copies[*input++] = given;
-  }
-  for (const Node& node : body.nodes) {
-    Values inputs;
-    for (const Value* own : node.inputs) inputs.push_back(copies.at(own));
-    const Node& copy =
-        rewriter.node({.op = node.op, .attributes = node.attributes}, inputs, node.outputs.size());
-    for (size_t index = 0; index < node.outputs.size(); ++index) {
-      if (node.outputs[index]) copies[node.outputs[index]] = copy.outputs[index];
-    }
-  }
-  Values results;
-  auto output = body.outputs.begin();
-  for (const Value* wanted : match.root().outputs) results.push_back(wanted ? copies.at(*output++) : nullptr);
-  return results;
-}
-
 // Gelu and Mish stay whole until the file is written, so that they are fused and quantized as for any
 // version.
 Pattern by_definition(Version version) {
-  const Expr defined = op_among(
-      {"Attention", "CenterCropPad", "GroupNormalization", "RMSNormalization", "RotaryEmbedding"}, {rest()});
-  return Pattern("spell-out-operator", defined)
-      .check([version](const Match& match) {
-        if (takes(match.root(), version, match.opset())) return Verdict::unrelated();
-        std::optional<Model> body = function_body(match.model(), match.root());
-        const auto nests = [](const Node& node) { return !node.subgraphs.empty(); };
-        if (!body || std::ranges::any_of(body->graph().nodes, nests))
-          return Verdict::refuse(Why::unsupported_type, "ONNX has no flat definition of it for these types");
-        return Verdict::accept(std::move(*body));
-      })
-      .replace(copy_body);
+  return spell_out_operator([version](const Node& node, int64_t opset) {
+    return is_any(node, {"Attention", "CenterCropPad", "GroupNormalization", "RMSNormalization",
+                         "RotaryEmbedding"}) &&
+           !takes(node, version, opset);
+  });
 }
 
 }  // namespace
 
 Patterns conversions(Version version) {
-  return {by_definition(version), unused_indices(), pool_of_one_pixel(), idle_softmax_guard(),
+  return {by_definition(version), drop_unused_indices(), pool_of_one_pixel(), idle_softmax_guard(),
           flatten_linear_to_conv()};
 }
 

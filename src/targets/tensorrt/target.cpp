@@ -79,9 +79,8 @@ Target tensorrt_target(Processor /*processor*/, std::string_view version_text, b
     fail<UsageError>("FP8 needs TensorRT 10.1 or later, not {}", version.text());
   Patterns convert = simplification_patterns();
   std::ranges::move(tensorrt::conversions(version), back_inserter(convert));
-  Patterns lower = convert;
   // It would undo scale-the-queries.
-  std::erase_if(lower, [](const Pattern& pattern) { return pattern.name() == "one-attention-scale"; });
+  Patterns lower = without(convert, "one-attention-scale");
   for (const Patterns& more : {lowering_patterns(), tensorrt::late_conversions(), {spatial_mean_as_pool()}})
     lower.insert(lower.end(), more.begin(), more.end());
   // Opset 20 has Gelu, and float16 scales.

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-// trtexec prints by hand, and its lines can be too long for std::regex.
+// Vendors' tools print by hand, and their lines can be too long for std::regex.
 
-namespace planish::tensorrt {
+namespace planish {
 
 inline std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
   std::vector<std::string_view> parts;
@@ -34,4 +34,4 @@ inline bool mentions(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-}  // namespace planish::tensorrt
+}  // namespace planish
