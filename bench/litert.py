@@ -45,7 +45,12 @@ SETTINGS = {
         "pt2e-static-nhwc",
     ],
 }
-RECOVERIES = {"default": "auto", "no-recovery": "none"}
+OWN_SETTINGS = {
+    "default": [],
+    "no-recovery": ["--recovery", "none"],
+    "no-rescaling": ["--recovery", "clip,round,bias"],
+    "all-dynamic": ["--dynamic", "all"],
+}
 DEFAULT_INTERFACE = ("nchw", "float32")
 Record = dict[str, Any]
 Interface = tuple[str, str]
@@ -317,8 +322,10 @@ class Comparison:
             self.add(PLANISH, setting, self.folder / PLANISH / step / "model.tflite", record)
 
         compile_to("float", self.model, DEFAULT_INTERFACE)
-        for setting, recovery in RECOVERIES.items():
-            flags: Command = ["--calib", self.samples["nchw"], "--recovery", recovery, "--no-cache"]
+        for setting, options in OWN_SETTINGS.items():
+            if f"{PLANISH}:{setting}" in self.options.without:
+                continue
+            flags: Command = ["--calib", self.samples["nchw"], *options, "--no-cache"]
             command: Command = ["planish", "quantize", self.model, *target, *flags, "-o", "int8.onnx"]
             record = self.step(PLANISH, setting, command)
             for interface in interfaces:
@@ -407,25 +414,13 @@ def print_rivals(title: str, rivals: Mapping[Comparison, Build | None]) -> None:
             continue
         theirs = [f"{rival.ms:.2f}", f"{rival.score['kl']:.4f}", f"{rival.seconds:.1f}"]
         row = [comparison.name, f"{rival.name} ({' '.join(rival.interface)})", *theirs]
-        own, quick = (comparison.own(setting, rival.interface) for setting in RECOVERIES)
-        row += [f"{own.ms:.2f}", f"{rival.ms / own.ms:.2f}x", drop(own)] if own else [""] * 3
-        for build in (own, quick):
-            row += (
-                [f"{build.score['kl']:.4f}", f"{rival.seconds / build.seconds:.1f}x"] if build else [""] * 2
-            )
-        rows.append(row)
-    header = [
-        "Model",
-        title,
-        "Its ms",
-        "Its KL",
-        "Made in, s",
-        "Planish's ms",
-        "Speed-up",
-        "Top-1 drop",
-        "KL",
-    ]
-    print_table([*header, "Made faster", "KL, no recovery", "Made faster, no recovery"], rows)
+        for setting in OWN_SETTINGS:
+            if own := comparison.own(setting, rival.interface):
+                speed = [f"{own.ms:.2f}", f"{rival.ms / own.ms:.2f}x"]
+                made = f"{rival.seconds / own.seconds:.1f}x"
+                rows.append([*row, setting, *speed, f"{own.score['kl']:.4f}", drop(own), made])
+    header = ["Model", title, "Its ms", "Its KL", "Made in, s", "Planish's setting", "ms", "Speed-up", "KL"]
+    print_table([*header, "Top-1 drop", "Made faster"], rows)
 
 
 def print_float_conversions(comparisons: Sequence[Comparison]) -> None:
@@ -445,6 +440,7 @@ def print_float_conversions(comparisons: Sequence[Comparison]) -> None:
 
 def main() -> None:
     steps = [*SETTINGS, *(f"{tool}:{setting}" for tool, own in SETTINGS.items() for setting in own)]
+    steps += [f"{PLANISH}:{setting}" for setting in OWN_SETTINGS]
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"A STEP is one of: {', '.join(steps)}.")
     add = parser.add_argument
     add("calibration", type=Path, help="a folder of JPEG photographs")

@@ -8,6 +8,10 @@ http::Response page(std::string_view path) {
 #include "index.html.inc"
                                                                   },
                                                                   {
+                                                                      "/palette.css",
+#include "palette.css.inc"
+                                                                  },
+                                                                  {
                                                                       "/hub.css",
 #include "hub.css.inc"
                                                                   },
