@@ -10,18 +10,24 @@
 
 #include "bindings.h"
 #include "deploy/profiling.h"
+#include "runtime/litert/ports.h"
 
 namespace planish {
 
 void def_benchmark_model(nb::module_& module) {
   module.def(
       "benchmark_flags",
-      [](const std::string& device, int threads, std::optional<size_t> runs, size_t burn_ins, bool layers) {
+      [](const std::string& device, const Path& model, int threads, std::optional<size_t> runs,
+         size_t burn_ins, bool layers) {
         MeasureOptions options{.warmup_runs = burn_ins, .layers = layers, .threads = threads};
         if (runs) std::tie(options.runs, options.seconds) = std::pair(*runs, 0);
-        return litert::benchmark_flags(find_device(device).benchmark, options);
+        const litert::File file = litert::decode(MappedFile(model).bytes(), model.string());
+        std::vector<std::string> flags = litert::input_flags(file, litert::shapes_to_time(file, {}));
+        std::ranges::move(litert::benchmark_flags(find_device(device).benchmark, options),
+                          back_inserter(flags));
+        return flags;
       },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   def_command<std::string, Path>(
       module, "read_benchmark_log", [](const std::string& text, const Path& model, Progress&) {
         const litert::File file = litert::decode(MappedFile(model).bytes(), model.string());

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -70,9 +72,8 @@ Json write_engine(Job& job, const DataOptions& samples, const Path& output, Prog
           {"build_seconds", compiled.seconds}};
 }
 
-// Floats may differ by rounding. Codes may differ by a step in each layer, so a quantized file only has to
-// run.
-Json check_converted(const Job& job, const Model& source, const Tensor& bytes, Progress& progress) {
+Json check_converted(Job& job, const Model& source, const Tensor& bytes, Progress& progress) {
+  constexpr double most_usual_error = 0.25;
   std::unique_ptr<Runtime> runtime;
   try {
     runtime = open_runtime(job.target().runtime, {});
@@ -82,9 +83,14 @@ Json check_converted(const Job& job, const Model& source, const Tensor& bytes, P
   }
   progress.begin("Checking against the original");
   const auto session = runtime->load(image_of_file(bytes, source.label()));
-  if (!is_quantized(source)) return comparison_json(require_same_results(onnxruntime(), source, *session));
-  session->run(random_feed(session->signature().inputs, {}, 1, 1));
-  return {{"compared", false}};
+  const Comparison comparison = require_same_results(onnxruntime(), source, *session);
+  if (!comparison.skipped.empty())
+    job.note("the file was not compared with the original, since " + comparison.skipped);
+  if (comparison.error > most_usual_error)
+    job.note(fmt::format(
+        "on noise, the file is {:.0f}% of its outputs' range from the original; check it with `planish eval`",
+        100 * comparison.error));
+  return comparison_json(comparison);
 }
 
 Json write_converted(Job& job, const Path& output, Progress& progress) {
@@ -92,12 +98,20 @@ Json write_converted(Job& job, const Path& output, Progress& progress) {
   const Tensor bytes = conversion.convert(job.model());
   Json result{{"size_bytes", bytes.bytes().size()}};
   result.update(describe_ports(bytes));
-  const auto is_quantized_port = [](const Json& port) { return port.contains("scale"); };
-  if (job.settings().ports.type != DType::float32 &&
-      std::ranges::none_of(result["inputs"], is_quantized_port) &&
-      std::ranges::none_of(result["outputs"], is_quantized_port))
-    fail("no input or output of '{}' is quantized, so none can be {}; run `planish quantize` first",
-         job.original().label(), to_string(job.settings().ports.type));
+  std::vector<std::string> in_float;
+  for (const char* side : {"inputs", "outputs"}) {
+    for (const Json& port : result[side]) {
+      if (port["type"] == "float32") in_float.push_back(port["name"]);
+    }
+  }
+  if (const DType wanted = job.settings().ports.type; wanted != DType::float32 && !in_float.empty()) {
+    const std::string problem = fmt::format(
+        "'{}' cannot be {}, since no integer layer reads or makes that; `planish quantize --dynamic none` "
+        "gives more such layers",
+        fmt::join(in_float, "', '"), to_string(wanted));
+    if (in_float.size() == result["inputs"].size() + result["outputs"].size()) throw Error(problem);
+    job.note(problem);
+  }
   result["check"] = check_converted(job, conversion.with_fixed_sizes(job.original()), bytes, progress);
   progress.begin("Writing");
   write_file(output, bytes.bytes());
@@ -113,8 +127,10 @@ Json compile_in_cloud(const JobOptions& options, const DeviceSettings& device, c
                {"target", options.target.empty() ? default_target : options.target},
                {"output", output.string()},
                {"shape", ""}};
-  for (const char* key : {"shape", "io_type", "io_layout"}) {
-    if (options.settings.contains(key)) request[key] = options.settings.at(key);
+  for (const auto& [key, value] : options.settings) {
+    if ((key != "shape" && key != "io_type" && key != "io_layout") || value == "uint8")
+      fail<UsageError>("a cloud cannot compile with {} '{}'", key, value);
+    request[key] = value;
   }
   return ask_cloud(device, request, progress);
 }

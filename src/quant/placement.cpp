@@ -278,11 +278,11 @@ const Value* Placement::last_quantized_whole(const Value& part) const {
   return nullptr;
 }
 
-// A part that has other readers, or a scale that its kernel dictates, keeps its own and is converted.
+// A part that has other readers, or a range that its kernel dictates, keeps its own and is converted.
 const Value* Placement::joined_whole(const Value& part) const {
   const Kernel* reader = part.uses.size() == 1 ? kernel_of(part.uses[0].node) : nullptr;
   if (!reader || !reader->joins_scales || !reader->is_int8() || !is_made_in_integers(part) ||
-      is_any(*part.producer, {"Sigmoid", "HardSigmoid", "Tanh"}))
+      is_any(*part.producer, {"Sigmoid", "HardSigmoid", "Tanh", "Clip"}))
     return nullptr;
   return reader->outputs()[0];
 }

@@ -162,9 +162,10 @@ class QdqWriter {
     const Tensor stored_weights = is_fp8()                            ? kernel.weights()
                                   : arithmetic_.quantizes_inputs_only ? decode(kernel, weights)
                                                                       : codes;
-    model_.set_input(node, 1,
-                     dequantized(node, node.name + "/weight", stored_weights, weight_scales, grid.zero_point,
-                                 along(kernel.channel_axis())));
+    model_.set_input(
+        node, 1,
+        dequantized(node, node.name + std::string(kernel.is_dynamic ? dynamic_weight_mark : "/weight"),
+                    stored_weights, weight_scales, grid.zero_point, along(kernel.channel_axis())));
     if (!kernel.bias_value() && std::ranges::all_of(bias, [](float value) { return value == 0; })) return;
     if (node.is("MatMul") && !kernel.bias_add) return;
     const Node& adder = kernel.bias_add ? copy_[*kernel.bias_add] : node;

@@ -4,6 +4,9 @@
 
 namespace planish {
 
+/// Ends the name of a dynamic layer's weights, which tells it from one whose input is to stay in float.
+inline constexpr std::string_view dynamic_weight_mark = "/dynamic_weight";
+
 /// A dynamic layer is delivered with quantized weights and a float input. A simulation spells its rounding
 /// out.
 enum class Purpose { delivery, simulation };

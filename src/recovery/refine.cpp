@@ -49,9 +49,9 @@ Split thinned(const Split& split, size_t most) {
   return {thin(split.fit), thin(split.check)};
 }
 
-bool can_choose_clipping(const Placement& placement, const Value& tensor) {
+bool can_choose_clipping(const Placement& placement, const Value& tensor, const Arithmetic& arithmetic) {
   const bool fixed = tensor.producer && (is_gate(*tensor.producer) || tensor.producer->is("Clip") ||
-                                         tensor.producer->is("Tanh"));
+                                         (arithmetic.fixes_output_scales && tensor.producer->is("Tanh")));
   const Kernel* maker = placement.kernel_of(tensor.producer);
   const bool shared =
       maker && (maker->role == Role::passing || maker->joins_scales) && tensor.producer->is("Concat");
@@ -126,7 +126,8 @@ std::map<std::string, double> refine(const Runtime& runtime, const Placement& pl
   for (const Kernel* kernel : layers) {
     const Value& input = *kernel->node->inputs[0];
     const std::vector<Tensor> floats = in_float.compute(placement.model(), input);
-    if (options.clipping && !kernel->is_dynamic && can_choose_clipping(placement, input)) {
+    if (options.clipping && !kernel->is_dynamic &&
+        can_choose_clipping(placement, input, options.fit.arithmetic)) {
       Encoding& encoding = parameters.activations.at(input.name);
       const Encoding before = std::exchange(encoding, fit_clipping(*kernel, floats, positions, encoding));
       // The bias has to fit its 32 bits on the new scale.

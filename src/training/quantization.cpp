@@ -56,6 +56,8 @@ std::vector<Kernel> TrainableQuantization::kernels_of(const Model& model) const 
   Plan unrecorded;
   Engine engine({}, unrecorded);
   std::vector<Kernel> kernels = find_kernels(model, target_.kernels, engine);
+  // A module trains with scales that it holds.
+  for (Kernel& kernel : kernels) kernel.can_be_dynamic = false;
   const auto layers = nodes_by_name(trainable_);
   const auto frozen = nodes_by_name(frozen_);
   for (Kernel& kernel : kernels) {
@@ -97,7 +99,9 @@ std::vector<ActivationSite> TrainableQuantization::activation_sites() const {
   for (const Value* tensor : placement_->quantized_tensors()) {
     const Value& source = placement_->range_source(*tensor);
     ActivationSite& site = sites.emplace_back(tensor->name, source.name);
-    site.fixed = source.producer && source.producer->is("HardSigmoid");
+    site.fixed = source.producer && (source.producer->is("HardSigmoid") ||
+                                     (arithmetic_.fixes_output_scales &&
+                                      (source.producer->is("Sigmoid") || source.producer->is("Tanh"))));
     if (placement_->is_made_in_integers(*tensor) && !arithmetic_.quantizes_inputs_only) continue;
     for (const Use& use : tensor->uses) {
       if (placement_->reads_integers(use)) site.readers.emplace_back(use.node->name, use.operand);

@@ -14,6 +14,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 FLAGS = {"graph", "num_runs", "min_secs", "max_secs", "warmup_runs", "warmup_min_secs", "num_threads"}
 FLAGS |= {"use_xnnpack", "use_gpu", "use_nnapi", "enable_op_profiling", "run_delay"}
+FLAGS |= {"input_layer", "input_layer_shape", "input_layer_value_range"}
 PRODUCTS = {
     "CONV_2D": "Convolution",
     "DEPTHWISE_CONV_2D": "Convolution",

@@ -81,6 +81,17 @@ def test_profile_names_the_layers_and_passes_the_parameters(tmp_path):
     assert ("--enable_op_profiling=true" in timed, "--enable_op_profiling=true" in profiled) == (False, True)
 
 
+def test_made_up_integers_are_valid_ids(tmp_path):
+    phones = Phones(tmp_path / "phone").add()
+    text = """g (int64[1,3] ids, float[2,4] Table, float[4,4] W) => (float[1,3,4] y) {
+      a = Gather(Table, ids)  y = MatMul(a, W) }"""
+    convert(build(text))
+    planish(*PROFILE)
+    assert {"--input_layer=ids", "--input_layer_shape=1,3", "--input_layer_value_range=ids,0,1"} < set(
+        phones.benchmarks()[0]
+    )
+
+
 def test_an_old_benchmark_model_gives_no_median(tmp_path):
     Phones(tmp_path / "phone", old=1).add()
     assert "Latency: mean 5.000 ms; throughput" in planish(*PROFILE).stdout

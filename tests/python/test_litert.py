@@ -163,6 +163,86 @@ def test_q_dq_from_other_targets_converts_too():
         assert ("CONV_2D", "int8") in [op[:2] for op in operators("model.tflite")]
 
 
+def test_a_layer_with_only_its_weights_quantized_keeps_its_float_input():
+    text = """g (float[1,2] x) => (float[1,2] y) <int8[2,2] codes = {0,0,100,-50}, float step = {0.01}> {
+      w = DequantizeLinear(codes, step)  y = MatMul(x, w) }"""
+    convert(build(text))
+    np.testing.assert_allclose(run_file("model.tflite", x=np.float32([[300, 0.4]]))["y"], [[0.4, -0.2]], 1e-5)
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8"])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "m = Pad(q, pads, zero)  y = DequantizeLinear(m, step, zero)",
+        "m = Tile(q, repeats)  y = DequantizeLinear(m, step, zero)",
+        "m = Clip(q, zero, top)  y = DequantizeLinear(m, step, zero)",
+        "r = QuantizeLinear(x, fine, zero)  m = Concat<axis = 0>(q, r)  y = DequantizeLinear(m, step, zero)",
+        "d = DequantizeLinear(q, step, zero)  s = Sigmoid(d) "
+        "r = QuantizeLinear(s, fine)  y = DequantizeLinear(r, fine)",
+    ],
+)
+def test_what_other_tools_do_with_codes_keeps_its_meaning(kind, nodes):
+    constants = f"float step = {{0.1}}, float fine = {{1e-4}}, {kind} zero = {{90}}, {kind} top = {{100}}, "
+    constants += "int64[4] pads = {0,1,0,2}, int64[2] repeats = {2,1}"
+    nodes = "q = QuantizeLinear(x, step, zero) " + nodes
+    convert(build(f"g (float[1,8] x) => (float[?,?] y) <{constants}> {{ {nodes} }}"))
+    assert_matches("model.tflite", "model.onnx", 0.01, x=np.linspace(-7, 2, 8, dtype=np.float32)[None])
+
+
+def test_bytes_that_are_no_codes_are_plain_numbers():
+    text = """g (uint8[6] x, float[6] z) => (bool[6] y, uint8[6] s, uint8[6] q)
+      <uint8 two = {2}, float step = {0.1}> {
+      y = Greater(x, two)  s = Add(x, two)  q = QuantizeLinear(z, step, two) }"""
+    convert(build(text))
+    assert_matches("model.tflite", "model.onnx", x=np.uint8([0, 1, 2, 3, 200, 255]), z=normal(6) * 9)
+
+
+SHUFFLED = """
+g (float[1,3,6,6] x, float[8,3,1,1] W1, float[8,3,1,1] W2, float[4,16,3,3] W3) => (float[1,4,4,4] y)
+   <int64[5] groups = {1,2,8,6,6}, int64[4] whole = {1,16,6,6}> {
+  a = Conv(x, W1)  b = Relu(a)  c = Conv(x, W2)  d = Concat<axis = 1>(b, c)
+  e = Reshape(d, groups)  f = Transpose<perm = [0,2,1,3,4]>(e)  h = Reshape(f, whole)  y = Conv(h, W3)
+}"""
+
+
+def test_a_concat_and_a_shuffle_cost_one_operator_each():
+    x = to_int8(SHUFFLED, (3, 6, 6))
+    for source in ["model.onnx", "int8.onnx"]:
+        convert(source, io_layout="nhwc")
+        found = counts("model.tflite")
+        assert (found["TRANSPOSE"], found["ADD"], found["RELU"], found["QUANTIZE"]) == (
+            1,
+            0,
+            0,
+            source != "model.onnx",
+        )
+        convert(source)
+        assert_matches("model.tflite", source, 0.01, x=x[:1])
+
+
+def test_a_module_computes_what_its_file_does():
+    import planish as api
+    import torch
+    from planish.litert import LITERT_PATTERNS
+    from planish.quantize import quantize as quantize_module
+    from torch import nn
+
+    torch.manual_seed(0)
+    x = torch.randn(16, 5, 32)
+    fused = api.transform(
+        nn.Sequential(nn.Linear(32, 16), nn.Tanh(), nn.Linear(16, 8)), x[:1], LITERT_PATTERNS
+    )
+    module = quantize_module(
+        fused.model, forward_loop=lambda model: [model(part) for part in x.split(2)]
+    ).eval()
+    api.export(module, "int8.onnx")
+    (given,) = convert("int8.onnx")["inputs"]
+    assert float_operators("model.tflite") == []
+    (found,) = run_file("model.tflite", **{given["name"]: x[:1].numpy()}).values()
+    assert error(found, module(x[:1]).detach().numpy()) < 0.005
+
+
 def test_sizes_are_fixed_by_shape_or_refused():
     onnx.save(
         build("g (float[N,3,H,W] x, float[4,3,1,1] W) => (float[N,4,H,W] y) { y = Conv(x, W) }"), "model.onnx"
@@ -180,7 +260,7 @@ def test_sizes_are_fixed_by_shape_or_refused():
     [
         (["compile", *TARGET, "-o", "model.bin"], "ends in .tflite", 2),
         (["compile", "-o", "model.tflite"], "needs --target litert", 2),
-        (["compile", *TARGET, "--io-type", "int8", "-o", "m.tflite"], "`planish quantize` first", 1),
+        (["compile", *TARGET, "--io-type", "int8", "-o", "m.tflite"], "no integer layer", 1),
         (["compile", "--io-layout", "nhwc", "-o", "m.onnx"], "for --target litert", 2),
         (["plan", *TARGET, "--weights", "asymmetric", "-o", "plan.json"], "must be symmetric", 2),
         (["plan", "--dynamic", "all", "-o", "plan.json"], "no dynamic layers", 2),

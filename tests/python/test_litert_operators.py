@@ -169,6 +169,10 @@ def test_an_operator_between_convolutions_follows_their_layout(nodes):
         + ints("a", 4)
         + "r = Reshape(x, s) y = Slice(r, b, e, a)",
         "y = Identity(x)",
+        number("k", 1) + "y = Trilu<upper = 0>(x, k)",
+        "i = Constant<value = int64[2,3] {0,1,2, 0,-1,0}>() "
+        + ints("s", 2, 6)
+        + "u = Expand(B, s) y = ScatterND(x, i, u)",
     ],
 )
 def test_an_operator_gives_what_onnx_runtime_does(nodes):

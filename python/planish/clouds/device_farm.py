@@ -233,10 +233,10 @@ class DeviceFarm(Cloud):
         model, benchmark = self.timed_artifact(request, ".tflite"), self._benchmark()
         device = json.dumps(self.settings)
         counts = request["threads"], request.get("runs"), request["burn_ins"]
-        passes = {_TIMING_LOG: _core.benchmark_flags(device, *counts, False)}
+        passes = {_TIMING_LOG: _core.benchmark_flags(device, model, *counts, False)}
         if request["method"] == "layerwise":
             # The profiler slows a model down, so it gets runs of its own.
-            passes[_LAYERS_LOG] = _core.benchmark_flags(device, *counts, True)
+            passes[_LAYERS_LOG] = _core.benchmark_flags(device, model, *counts, True)
         run = self._measure(model, benchmark, passes)
         logs = self._logs(run)
         figures = _core.read_benchmark_log(logs[_TIMING_LOG], model)

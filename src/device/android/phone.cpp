@@ -1,7 +1,5 @@
 #include "device/android/phone.h"
 
-#include <fmt/ranges.h>
-
 #include <mutex>
 #include <set>
 
@@ -52,16 +50,7 @@ class Stage {
   Measurement run(const Tensor& bytes, const litert::File& file, const MeasureOptions& options) {
     std::vector<std::string> command = litert::benchmark_flags(settings_.benchmark, options);
     const InputShapes shapes = litert::shapes_to_time(file, options.shapes);
-    if (shapes != litert::shapes_to_time(file, {})) {
-      std::vector<std::string> names;
-      std::vector<std::string> sizes;
-      for (const litert::FilePort& port : file.inputs) {
-        names.push_back(file.tensors[port.tensor].name);
-        sizes.push_back(fmt::format("{}", fmt::join(shapes.at(port.name), ",")));
-      }
-      command.push_back(fmt::format("--input_layer={}", fmt::join(names, ",")));
-      command.push_back(fmt::format("--input_layer_shape={}", fmt::join(sizes, ":")));
-    }
+    std::ranges::move(litert::input_flags(file, shapes), std::inserter(command, command.begin()));
     std::vector<std::string> words = settings_.launcher;
     words.insert(words.end(), {program(), "--graph=" + send(bytes)});
     words.insert(words.end(), command.begin(), command.end());
@@ -77,7 +66,7 @@ class Stage {
   std::string program() const { return folder_ + "/benchmark_model"; }
 
   std::string send(const Tensor& bytes) {
-    const std::string path = fmt::format("{}/{}.tflite", folder_, Hasher().add(bytes).digest().hex());
+    std::string path = fmt::format("{}/{}.tflite", folder_, Hasher().add(bytes).digest().hex());
     if (sent_.contains(path)) return path;
     write_file(here_.path() / "model.tflite", bytes.bytes());
     adb_.push(here_.path() / "model.tflite", path);

@@ -1,5 +1,7 @@
 #include "runtime/litert/ports.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 namespace planish::litert {
@@ -30,11 +32,6 @@ Tensor map_floats(const Tensor& tensor, const Convert& convert) {
   return result;
 }
 
-// ONNX's uint8 codes are stored as int8.
-float code_shift(DType shown, const FileTensor& stored) {
-  return shown == DType::uint8 && stored.dtype == DType::int8 ? -128 : 0;
-}
-
 }  // namespace
 
 Signature signature_of(const File& file) {
@@ -52,6 +49,27 @@ InputShapes shapes_to_time(const File& file, const InputShapes& given) {
   return shapes;
 }
 
+// It would draw integers up to 99, which are no valid ids of a token's type, for one.
+std::vector<std::string> input_flags(const File& file, const InputShapes& shapes) {
+  std::vector<std::string> names;
+  std::vector<std::string> sizes;
+  std::vector<std::string> ranges;
+  for (const FilePort& port : file.inputs) {
+    const FileTensor& tensor = file.tensors[port.tensor];
+    names.push_back(tensor.name);
+    sizes.push_back(fmt::format("{}", fmt::join(port.transposed ? tensor.shape : shapes.at(port.name), ",")));
+    // That flag splits at colons.
+    if (is_integer(tensor.dtype) && bit_width(tensor.dtype) >= 32 &&
+        tensor.name.find(':') == std::string::npos)
+      ranges.push_back(tensor.name + ",0,1");
+  }
+  if (ranges.empty() && shapes == shapes_to_time(file, {})) return {};
+  std::vector flags{fmt::format("--input_layer={}", fmt::join(names, ",")),
+                    fmt::format("--input_layer_shape={}", fmt::join(sizes, ":"))};
+  if (!ranges.empty()) flags.push_back(fmt::format("--input_layer_value_range={}", fmt::join(ranges, ":")));
+  return flags;
+}
+
 Tensor to_stored(const File& file, const FilePort& input, const Tensor& given) {
   const FileTensor& stored = file.tensors[input.tensor];
   Tensor tensor = input.transposed ? transposed(given, to_channels_last) : given;
@@ -59,8 +77,6 @@ Tensor to_stored(const File& file, const FilePort& input, const Tensor& given) {
     const float scale = stored.quantization.scales[0];
     const auto zero = static_cast<float>(stored.quantization.zero_points[0]);
     tensor = map_floats(tensor, [=](float value) { return std::nearbyint(value / scale) + zero; });
-  } else if (const float shift = code_shift(given.dtype(), stored); shift != 0) {
-    tensor = map_floats(tensor, [=](float code) { return code + shift; });
   }
   return tensor.cast(stored.dtype);
 }
@@ -73,8 +89,6 @@ Tensor from_stored(const File& file, const FilePort& output, const Tensor& found
     const float scale = stored.quantization.scales[0];
     const auto zero = static_cast<float>(stored.quantization.zero_points[0]);
     tensor = map_floats(tensor, [=](float code) { return (code - zero) * scale; });
-  } else if (const float shift = code_shift(shown, stored); shift != 0) {
-    tensor = map_floats(tensor, [=](float code) { return code - shift; });
   }
   return tensor.cast(shown);
 }

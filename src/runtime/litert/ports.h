@@ -12,6 +12,9 @@ Signature signature_of(const File& file);
 /// For each input, the shape that is given for it, or else the file's own. Throws if one does not fit.
 InputShapes shapes_to_time(const File& file, const InputShapes& given);
 
+/// For benchmark_model, where the inputs that it would make up do not serve. `shapes` is from shapes_to_time.
+std::vector<std::string> input_flags(const File& file, const InputShapes& shapes);
+
 /// From the signature's form to the file's, and back.
 Tensor to_stored(const File& file, const FilePort& input, const Tensor& given);
 Tensor from_stored(const File& file, const FilePort& output, const Tensor& found);

@@ -4,8 +4,8 @@
 
 namespace planish::litert {
 
-/// Runs .tflite files on this machine's CPU, with XNNPACK. `library` is as in RuntimeSettings.
-std::unique_ptr<Runtime> open_litert(const std::string& library);
+/// Runs .tflite files on this machine's CPU, with XNNPACK. `wanted` is the library, as in RuntimeSettings.
+std::unique_ptr<Runtime> open_litert(const std::string& wanted);
 
 /// Of a file, or of an image that image_of_file made.
 Tensor bytes_of(const Artifact& artifact);

@@ -1,5 +1,7 @@
 // What XNNPACK runs in INT8.
 
+#include <cmath>
+
 #include "patterns/operands.h"
 #include "quant/kernel_rules.h"
 #include "targets/litert/lowering.h"
@@ -50,7 +52,12 @@ bool rescales(const Node& node) {
 
 bool keeps_scale(const Node& node) {
   if (node.is("Pad")) return !node.input(2) || single_number(*node.input(2)) == 0;
-  return node.get<std::string>("mode", "") != "cubic";
+  if (!node.is("Resize") || node.get<std::string>("mode", "nearest") == "nearest") return true;
+  // The file's own bilinear operator takes its scales from the sizes.
+  const auto is_whole = [](float scale) { return scale == std::floor(scale); };
+  const Tensor* scales = node.constant_input(2);
+  return node.get<std::string>("mode", "") == "linear" &&
+         (node.input(3) || (scales && std::ranges::all_of(scales->values<float>(), is_whole)));
 }
 
 KernelRule concatenation() {

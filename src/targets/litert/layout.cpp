@@ -152,6 +152,50 @@ Values sink(const Match& match, Rewriter& rewriter) {
   return results;
 }
 
+// [N, G, C, H, W] with G and C swapped. Quantizers between the three nodes leave the same codes, and go.
+Pattern channel_shuffle() {
+  const Capture split{"split"};
+  const auto through_codes = [](const Expr& inner) {
+    return optionally(
+        [](const Expr& floats) {
+          return op("DequantizeLinear", {op("QuantizeLinear", {floats, rest()}), rest()});
+        },
+        inner);
+  };
+  const auto swaps_groups = [](const Value& value) {
+    return permutation(value.producer) == Integers{0, 2, 1, 3, 4};
+  };
+  const Expr picture =
+      x.where([](const Value& value) { return value.rank() == 4 && is_channels_first(&value); });
+  const Expr swapped =
+      op("Transpose", {through_codes(op("Reshape", {picture, any_value()}).as(split))}).where(swaps_groups);
+  return Pattern("shuffle-channels-last", op("Reshape", {through_codes(swapped), any_value()}))
+      .check([=](const Match& match) {
+        const Node* source = match.node(x).inputs[0]->producer;
+        const auto keeps_codes = [&](const Node* node) {
+          const auto same = [&](size_t operand) {
+            return node->constant_input(operand) && source->constant_input(operand) &&
+                   *node->constant_input(operand) == *source->constant_input(operand);
+          };
+          return !is_quantizer(*node) || (source && source->is("DequantizeLinear") && same(1) && same(2));
+        };
+        return Verdict::accept_if(shape_of(match[split]) && same_shape(match[x], *match.root().output()) &&
+                                  same_last_sizes(match[x], match[split], 2) &&
+                                  match[split].size(0) == match[x].size(0) &&
+                                  std::ranges::all_of(match.nodes(), keeps_codes));
+      })
+      .replace([=](const Match& match, Rewriter& rewriter) {
+        const Value* source = match.node(x).inputs[0];
+        const Value* groups =
+            rewriter.op("Reshape", {source, rewriter.integers({*source->size(0), -1, *match[split].size(1),
+                                                               *match[split].size(2)})});
+        const Value* shuffled = rewriter.op("Transpose", {groups}, {{"perm", Integers{0, 1, 3, 2}}});
+        return Values{transpose(rewriter,
+                                rewriter.op("Reshape", {shuffled, rewriter.integers(*shape_of(*source))}),
+                                to_channels_first)};
+      });
+}
+
 }  // namespace
 
 Patterns layout_patterns() {
@@ -161,6 +205,7 @@ Patterns layout_patterns() {
            pattern.name() != "remove-identity" && pattern.name() != "merge-duplicates";
   });
   patterns.push_back(channels_last());
+  patterns.push_back(channel_shuffle());
   patterns.push_back(Pattern("sink-layout", any_node()).check(check_sinking).replace(sink));
   return patterns;
 }

@@ -100,7 +100,7 @@ class Lowering {
                 ? state_.ids.at(&output)
                 : to_.constant(output.constant()->cast(stored_type(output.type.dtype)));
     if (holds_floats(output) && (ports_.type == DType::float32 || to_[id].data)) id = to_.floats(id);
-    if (holds_floats(output) && ports_.type == DType::uint8 && to_.has_codes(id))
+    if ((holds_floats(output) ? ports_.type : output.type.dtype) == DType::uint8 && to_.has_codes(id))
       id = to_.emit(Op::quantize, {id},
                     to_.variable(DType::uint8, to_.shape(id), as_unsigned(to_[id].quantization)));
     // Each port needs a tensor of its own, which an operator writes.

@@ -31,8 +31,9 @@ class Step {
   Builder& to;
   const Node& node;
 
-  /// Perhaps with codes.
-  Id operator[](size_t operand) const { return id_of(*node.inputs[operand]); }
+  /// Perhaps with codes. The integers that a Q makes keep theirs only for a DQ, or a node that just moves
+  /// them.
+  Id operator[](size_t operand) const;
   Id id_of(const Value& value) const;
   Id floats(size_t operand) const { return to.floats((*this)[operand]); }
   Shape result_shape(size_t index = 0) const { return *shape_of(*node.outputs[index]); }
@@ -54,9 +55,11 @@ class Step {
   Finish finish(bool in_integers, bool fuses = true);
 
   void define(Id id) { define(*last_, id); }
-  void define(const Value& value, Id id) { state_.ids[&value] = id; }
+  void define(const Value& value, Id id);
 
  private:
+  void skip_to_quantized_clamp();
+
   State& state_;
   const Value* last_;
 };
@@ -69,6 +72,8 @@ Activation activation_of(const Node* node);
 
 /// Those of a Q or DQ, for codes that are stored as int8 or int32.
 Quantization codes_of(const Node& quantizer);
+
+bool only_moves(const Node& node);
 
 /// Empty unless all that reads the value quantizes it alike, at once or after moving its elements.
 Quantization wanted_codes(const Value& value);

@@ -113,7 +113,7 @@ void convolution(Step& step) {
   const Id filters = to.transpose(with_two_spatial_axes(to, step[1]),
                                   is_depthwise ? Integers{1, 2, 3, 0} : to_channels_last);
   Operands layer = operands_of(step, with_rows(to, step[0]), filters, is_depthwise ? 3 : 0,
-                               optional_operand(step, 2), groups == 1 && !to.has_codes(step[0]));
+                               optional_operand(step, 2), groups == 1);
   if (groups == 1) merge_pixels(to, window, layer);
   const Shape shape = with_rows(step.result_shape());
   const Id result = is_depthwise && is_quicker_in_parts(to, window, layer)

@@ -10,12 +10,11 @@ bool has_one_scale(const Builder& to, Id id) {
   return to[id].quantization.scales.size() == 1 && to[id].dtype == DType::int8;
 }
 
-// An operand as a plain number: a float, or an integer that is no code.
+// LiteRT would take 8-bit integers for codes.
 Id plain(const Step& step, size_t operand) {
-  if (step.to.has_codes(step[operand]) && !holds_floats(*step.node.inputs[operand]))
-    throw Obstacle("it computes on the codes of a quantized tensor",
-                   "quantize the model to 8 bits, with DequantizeLinear straight after QuantizeLinear");
-  return step.floats(operand);
+  const Id id = step.floats(operand);
+  const DType dtype = step.to[id].dtype;
+  return dtype == DType::int8 || dtype == DType::uint8 ? step.to.cast(id, DType::int32) : id;
 }
 
 Rule unary(Op op) {
@@ -33,7 +32,9 @@ Rule unary(Op op) {
 // Of an operator that has an integer form, whose result has `fixed` codes if there are any.
 void activation(Step& step, Op op, const Options& options, const Quantization& fixed) {
   Finish finish = step.finish(has_one_scale(step.to, step[0]), false);
-  if (finish.codes && fixed) finish.codes = fixed;
+  // Finer steps than those can only be had from floats.
+  if (finish.codes && fixed)
+    finish.codes = finish.codes.scales[0] >= fixed.scales[0] / 2 ? fixed : Quantization{};
   step.define(step.to.emit(op, {finish.codes ? step[0] : step.floats(0)},
                            step.to.result(finish, step.result_shape()), options));
 }

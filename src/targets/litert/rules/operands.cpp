@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "quant/qdq.h"
+
 namespace planish::litert {
 namespace {
 
@@ -11,6 +13,12 @@ bool are_integer_weights(const FileTensor& weights, int32_t channel_axis) {
   return weights.data && codes && weights.dtype == DType::int8 &&
          (codes.scales.size() == 1 || codes.axis == channel_axis) &&
          std::ranges::none_of(codes.zero_points, std::identity());
+}
+
+bool is_planned_as_dynamic(const Node& layer) {
+  const Node* maker = layer.inputs[1]->producer;
+  return maker && maker->is("DequantizeLinear") &&
+         maker->inputs[0]->name.find(dynamic_weight_mark) != std::string::npos;
 }
 
 }  // namespace
@@ -23,9 +31,10 @@ Operands operands_of(Step& step, Id input, Id weights, int32_t channel_axis, std
                              : to.constant(Tensor::zeros(DType::float32, {channels}));
   const bool has_integer_weights = are_integer_weights(to[weights], channel_axis) && to[bias].data;
   const Finish finish = step.finish(has_integer_weights && to[input].quantization.scales.size() == 1);
-  if (!finish.codes)
-    return {to.floats(input), can_be_dynamic && has_integer_weights ? weights : to.floats(weights), bias,
-            finish};
+  // An input that has been rounded to 8 bits loses little if it is rounded again.
+  const bool is_dynamic =
+      can_be_dynamic && has_integer_weights && (to.has_codes(input) || is_planned_as_dynamic(step.node));
+  if (!finish.codes) return {to.floats(input), is_dynamic ? weights : to.floats(weights), bias, finish};
   Quantization codes = to[weights].quantization;
   codes.axis = 0;
   for (float& scale : codes.scales) scale *= to[input].quantization.scales[0];

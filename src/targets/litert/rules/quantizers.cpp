@@ -7,9 +7,13 @@ DType code_type(const Node& quantizer) {
   return (quantizer.is("QuantizeLinear") ? quantizer.output() : quantizer.inputs[0])->type.dtype;
 }
 
-bool only_moves(const Use& use) {
-  return use.operand == 0 &&
-         is_any(*use.node, {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"});
+// An obstacle is left for the node's own turn.
+Quantization codes_if_plain(const Node& quantizer) {
+  try {
+    return codes_of(quantizer);
+  } catch (const Obstacle&) {
+    return {};
+  }
 }
 
 // The same codes under another scale and zero point. A tensor has just one of each, so this multiplies and
@@ -98,9 +102,9 @@ Quantization wanted_codes(const Value& value) {
   if (value.is_output()) return {};
   for (const Use& use : value.uses) {
     const bool quantizes = use.node->is("QuantizeLinear") && use.operand == 0;
-    const Quantization own = quantizes         ? codes_of(*use.node)
-                             : only_moves(use) ? wanted_codes(*use.node->output())
-                                               : Quantization{};
+    const Quantization own = quantizes                                   ? codes_if_plain(*use.node)
+                             : use.operand == 0 && only_moves(*use.node) ? wanted_codes(*use.node->output())
+                                                                         : Quantization{};
     if (own.scales.size() != 1 || (wanted && own != wanted)) return {};
     wanted = own;
   }

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "targets/litert/rules/window.h"
 
 namespace planish::litert {
@@ -7,8 +9,8 @@ void reshape(Step& step) { step.define(step.to.reshape(step[0], step.result_shap
 
 void concatenate(Step& step) {
   Builder& to = step.to;
-  std::vector<Id> parts;
-  for (size_t operand = 0; operand < step.node.inputs.size(); ++operand) parts.push_back(step[operand]);
+  std::vector<Id> parts(step.node.inputs.size());
+  for (size_t operand = 0; operand < parts.size(); ++operand) parts[operand] = step[operand];
   const auto has_codes = [&](Id id) { return to[id].quantization.scales.size() == 1; };
   Quantization codes = step.finish(std::ranges::all_of(parts, has_codes), false).codes;
   if (!codes && std::ranges::all_of(parts, [&](Id id) {
@@ -93,6 +95,52 @@ void gather_elements(Step& step) {
                         to.binary(Op::add, moves, to.reshape(to.indices(places), shape))));
 }
 
+// A Gather from the flattened tensor followed by the updates, as exporters write `x[..., :2] = y`.
+void scatter(Step& step) {
+  Builder& to = step.to;
+  const Tensor* listed = step.node.constant_input(1);
+  if (!listed || step.node.get<std::string>("reduction", "none") != "none")
+    throw Obstacle("its positions are computed as it runs, or it combines values",
+                   "build the result with Concat");
+  const Shape shape = step.result_shape();
+  const int64_t depth = listed->shape().back();
+  const int64_t count = element_count(shape);
+  const int64_t run = element_count({shape.begin() + depth, shape.end()});
+  const Integers positions = listed->to_int64s();
+  Integers sources = ascending(count);
+  for (int64_t update = 0; update * depth < listed->size(); ++update) {
+    int64_t place = 0;
+    for (int64_t axis = 0; axis < depth; ++axis) {
+      const int64_t position = from_front(positions[update * depth + axis], shape[axis]);
+      if (position < 0 || position >= shape[axis])
+        throw Obstacle("a position lies outside the tensor", "mend the model");
+      place = place * shape[axis] + position;
+    }
+    std::iota(sources.begin() + place * run, sources.begin() + (place + 1) * run, count + update * run);
+  }
+  const int64_t added = element_count(to.shape(step[2]));
+  const Id both =
+      to.emit(Op::concatenation, {to.reshape(step.floats(0), {count}), to.reshape(step.floats(2), {added})},
+              Shape{count + added}, {concatenation_options});
+  step.define(to.reshape(to.gather(both, 0, to.indices(sources)), shape));
+}
+
+void triangle(Step& step) {
+  Builder& to = step.to;
+  const Shape shape = step.result_shape();
+  const auto diagonal = static_cast<int64_t>(step.number(1, 0));
+  const bool is_upper = step.node.get<int64_t>("upper", 1) != 0;
+  std::vector<uint8_t> kept;
+  for (int64_t row = 0; row < shape.end()[-2]; ++row) {
+    for (int64_t column = 0; column < shape.back(); ++column)
+      kept.push_back(is_upper ? column - row >= diagonal : column - row <= diagonal);
+  }
+  const Id mask = to.constant(Tensor::from({shape.end()[-2], shape.back()}, kept).cast(DType::boolean));
+  const Id given = step.floats(0);
+  const DType dtype = to[given].dtype;
+  step.define(to.emit(Op::select_v2, {mask, given, to.number(0, dtype)}, to.variable(dtype, shape)));
+}
+
 Integers padded_positions(const std::string& mode, int64_t size, int64_t before, int64_t after) {
   Integers positions;
   const int64_t period = mode == "wrap" ? size : std::max<int64_t>(2 * size - 2, 1);
@@ -126,6 +174,7 @@ void pad(Step& step) {
                      to.indices(padded_positions(mode, to.shape(id)[axis], before[axis], after[axis])));
   }
   if (mode != "constant") return step.define(id);
+  if (to.rank(id) > 5) throw Obstacle("it pads a tensor of over five axes", "merge some of them first");
   const double value = step.number(2, 0);
   step.define(to.pad(value == 0 ? id : to.floats(id), before, after, value));
 }
@@ -157,6 +206,7 @@ Rules shape_rules() {
       {"Identity", reshape},
       {"Pad", pad},
       {"Reshape", reshape},
+      {"ScatterND", scatter},
       {"Slice", slice},
       {"Split", split},
       {"Squeeze", reshape},
@@ -166,6 +216,7 @@ Rules shape_rules() {
                                   step.result_shape()));
        }},
       {"Transpose", [](Step& step) { step.define(step.to.transpose(step[0], *permutation(&step.node))); }},
+      {"Trilu", triangle},
       {"Unsqueeze", reshape},
   };
 }

@@ -160,11 +160,12 @@ std::vector<Stretch> stretches_of(const Step& step) {
   const Shape output = step.result_shape();
   const auto rank = std::ssize(input);
   std::vector<Stretch> stretches;
+  stretches.reserve(rank);
   for (int64_t axis = 0; axis < rank; ++axis)
     stretches.push_back(
         {input[axis], output[axis], static_cast<float>(output[axis]) / static_cast<float>(input[axis])});
   const Tensor* scales = step.node.constant_input(2);
-  const Integers axes = step.node.get<Integers>("axes", ascending(rank));
+  const auto axes = step.node.get<Integers>("axes", ascending(rank));
   for (int64_t index = 0; scales && index < scales->size(); ++index) {
     int64_t axis = from_front(axes.at(index), rank);
     if (step.node.domain == channels_last_domain && axis > 0) axis = axis == 1 ? rank - 1 : axis - 1;
