@@ -65,7 +65,8 @@ def main(program, *words):
     )
     print(
         f"INFO: Inference timings in us: Init: 1500, First inference: {2 * us}, Warmup (avg): {2 * us}, "
-        f"Inference (avg): {us}\nINFO: Memory footprint delta from the start of the tool (MB): init=1 overall=2"
+        f"Inference (avg): {us}\n"
+        "INFO: Memory footprint delta from the start of the tool (MB): init=1 overall=2"
     )
     if flags.get("enable_op_profiling") == "true":
         print("INFO: Operator-wise Profiling Info for Regular Benchmark Runs:\n===== Run Order =====")

@@ -48,8 +48,8 @@ g (float[N,3,12,12] x, float[8,3,3,3] W1, float[8,8,3,3] W2, float[8,4,2,2] W3, 
 ENCODER = """
 g (float[N,9,32] x, float[32] Var, float[32] Shift, float[32,64] W1, float[64] B1, float[64,32] W2)
    => (float[N,9,32] y) {
-  ["norm"] a = LayerNormalization(x, Var, Shift)  ["up"] b = MatMul(a, W1)  c = Add(b, B1)  ["gelu"] d = Gelu(c)
-  ["down"] e = MatMul(d, W2)  ["skip"] y = Add(e, x)
+  ["norm"] a = LayerNormalization(x, Var, Shift)  ["up"] b = MatMul(a, W1)  c = Add(b, B1)
+  ["gelu"] d = Gelu(c)  ["down"] e = MatMul(d, W2)  ["skip"] y = Add(e, x)
 }"""
 
 
@@ -97,6 +97,13 @@ def test_a_linear_on_floats_is_dynamic_unless_asked_otherwise():
     assert_matches("model.tflite", "model.onnx", 0.05, x=x[:1])
 
 
+def test_a_patch_embedding_is_dynamic():
+    text = "g (float[N,3,8,8] x, float[8,3,4,4] W) => (float[N,8,2,2] y) { y = Conv<strides = [4,4]>(x, W) }"
+    x = to_int8(text, (3, 8, 8))
+    assert "QUANTIZE" not in counts("model.tflite")
+    assert_matches("model.tflite", "model.onnx", 0.02, x=x[:1])
+
+
 def test_convolutions_can_be_dynamic_too():
     x = to_int8(GATED, (3, 12, 12), "--dynamic", "all")
     assert "QUANTIZE" not in counts("model.tflite")
@@ -111,7 +118,7 @@ def test_convolutions_can_be_dynamic_too():
 def test_a_stem_reads_the_pixels_of_one_stride_as_channels(taps, stride, pad):
     text = f"""g (float[N,3,12,12] x, float[8,3,{taps},{taps}] W) => (float[N,8,?,?] y) {{
       y = Conv<strides = [{stride},{stride}], pads = {[pad] * 4}>(x, W) }}"""
-    x = to_int8(text, (3, 12, 12), "--recovery", "none")
+    x = to_int8(text, (3, 12, 12), "--recovery", "none", "--dynamic", "none")
     shapes = [tensor["shape"] for tensor in Interpreter("model.tflite").get_tensor_details()]
     assert any(len(shape) == 4 and (shape[0], shape[3]) == (8, 3 * stride) for shape in shapes)
     assert_matches("model.tflite", "int8.onnx", 0.01, x=x[:1])

@@ -208,7 +208,8 @@ def test_a_wide_depthwise_convolution_is_split(taps, parts):
 )
 def test_only_the_tokens_that_are_read_are_computed(pick):
     heads = ints("h", 1, 7, 2, 3) + ints("w", 1, 7, 6) + "l = LayerNormalization(x, B, B) r = Reshape(l, h) "
-    heads += "q = Transpose<perm = [0,2,1,3]>(r) k = Transpose<perm = [0,2,3,1]>(r) s = MatMul(q, k) p = Softmax(s) "
+    heads += "q = Transpose<perm = [0,2,1,3]>(r) k = Transpose<perm = [0,2,3,1]>(r) "
+    heads += "s = MatMul(q, k) p = Softmax(s) "
     heads += "v = MatMul(p, q) t = Transpose<perm = [0,2,1,3]>(v) o = Reshape(t, w) a = Add(o, x) "
     assert_converts(
         heads + "g = Gelu(a) u = Add(g, a) m = MatMul(u, Wr) z = Add(m, B5) " + pick, "float[1,7,6] x"

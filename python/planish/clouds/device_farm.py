@@ -239,10 +239,12 @@ class DeviceFarm(Cloud):
             passes[_LAYERS_LOG] = _core.benchmark_flags(device, model, *counts, True)
         run = self._measure(model, benchmark, passes)
         logs = self._logs(run)
-        figures = _core.read_benchmark_log(logs[_TIMING_LOG], model)
+        figures: dict[str, Any] = dict.fromkeys(["first_run_ms", "peak_memory_bytes", "delegation"])
+        figures |= _core.read_benchmark_log(logs[_TIMING_LOG], model)
         if _LAYERS_LOG in passes:
             try:
-                figures["layers"] = _core.read_benchmark_log(logs.get(_LAYERS_LOG, ""), model)["layers"]
+                profiled = _core.read_benchmark_log(logs.get(_LAYERS_LOG, ""), model)
+                figures |= {key: profiled[key] for key in profiled.keys() & {"layers", "delegation"}}
             except Error as error:
                 figures["warnings"].append(f"the layers were not timed: {error}")
         if run.get("result") != "PASSED":

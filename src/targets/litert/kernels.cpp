@@ -35,6 +35,13 @@ KernelRule convolution(const std::string& name, const Expr& expr, std::optional<
 
 bool has_one_group(const Value& result) { return result.producer->get<int64_t>("group", 1) == 1; }
 
+// Such a Conv is a Linear on patches, and has float layers after it.
+bool embeds_patches(const Value& result) {
+  const Tensor* weights = result.producer->constant_input(1);
+  return has_one_group(result) && weights && weights->rank() == 4 && weights->shape()[3] > 1 &&
+         result.producer->get<Shape>("strides", {}) == Shape{weights->shape()[2], weights->shape()[3]};
+}
+
 bool is_wide_depthwise(const Value& result) {
   const Tensor* weights = result.producer->constant_input(1);
   return !has_one_group(result) && weights && weights->rank() == 4 && weights->shape()[1] == 1 &&
@@ -86,6 +93,7 @@ KernelRule other_floats() {
 std::vector<KernelRule> kernels() {
   const Expr conv = op("Conv", {rest()});
   return {
+      convolution("int8-patch-conv", conv.where(embeds_patches), Dynamic::linear),
       convolution("int8-conv", conv.where(has_one_group), Dynamic::all),
       convolution(
           "int8-wide-depthwise-conv", conv.where(is_wide_depthwise), {},
